@@ -4,11 +4,15 @@ The angle is uniform and the radius is Gamma(2, 1/ε), cut off at its 99.9% quan
 search round the noised point can be sure to cover the true one.
 """
 
-from math import log, log1p, sqrt, tau
+from cmath import phase, rect
+from math import expm1, log, log1p, sqrt, tau
+from typing import TypeAlias
 
 from kdpnode.geometry.sphere import Point, travel
 
 KEPT_SHARE = 0.999
+
+Draw: TypeAlias = tuple[float, float]  # Two uniform numbers, for the angle and for the radius.
 
 
 def scale_m(privacy_radius_m: float) -> float:
@@ -36,3 +40,17 @@ def noised(point: Point, privacy_radius_m: float, turn: float, share: float) -> 
     """Move `point` by the draw that two uniform numbers in [0, 1) select."""
     length_m = radius_quantile(share * KEPT_SHARE, scale_m(privacy_radius_m))
     return travel(point, tau * turn, length_m)
+
+
+def blended(own: Draw, common: Draw, common_share: float) -> Draw:
+    """Return a draw that leans towards `common`, and by itself is as uniform as either.
+
+    This is a Gaussian copula. Box–Muller makes each draw a standard normal vector, their weighted
+    sum is one again, and the inverse of Box–Muller turns that back.
+    """
+    vector = sqrt(1 - common_share) * _normal(*own) + sqrt(common_share) * _normal(*common)
+    return phase(vector) / tau % 1, -expm1(-(abs(vector) ** 2) / 2)
+
+
+def _normal(turn: float, share: float) -> complex:
+    return rect(sqrt(-2 * log1p(-share)), tau * turn)

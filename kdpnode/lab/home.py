@@ -6,19 +6,22 @@ node's `Anchors`. `repeats` checks that claim with real queries.
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
+from itertools import product
 from math import cos, radians
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from kdpnode.files.city import CENTRE
+from kdpnode.geometry.noise import Draw, blended, noised
 from kdpnode.geometry.sphere import METRES_PER_DEGREE, Point, wrap_longitude
 from kdpnode.lab import walks
 from kdpnode.lab.scores import Estimate, median_of
 from kdpnode.lab.settings import Settings
 from kdpnode.lab.system import Floats
-from kdpnode.privacy.anchor import FIXES_TO_LEAVE, Anchors, hold_m
+from kdpnode.privacy.anchor import DISTRICT_SHARE, FIXES_TO_LEAVE, Anchors, hold_m
 
 DAYS = 30
 HABITS = {
@@ -36,6 +39,9 @@ class HomeEstimate(Struct, kw_only=True):
     habit: str
     best: str  # The estimator with the least median error.
     error_m: Estimate
+    # The same for an attacker that is told the noise which each district's places share. One
+    # that has seen the device at many of those places comes near this.
+    told_m: Estimate
     by_estimator_m: dict[str, float]
 
 
@@ -59,10 +65,15 @@ class FastAnchors(Anchors):
             yield second, anchor
             second, anchor = self._next_place(fixes, second + 1, anchor)
 
+    def shared_noise_m(self) -> Floats:
+        """Return the mean noise of the places in the present district."""
+        assert self.place is not None
+        return _mean_noise_m(self.shared_draw(self.place), self._radius_m)
+
     def _next_place(self, fixes: Floats, first: int, anchor: Point) -> tuple[int | None, Point]:
         place, start, window = self.place, first, 256
         assert place is not None
-        box = self._box(place)
+        box = self.places.box(place)
         low, high = _metres(box.west, box.south), _metres(box.east, box.north)
         centre, half = (low + high) / 2, (high - low) / 2
         while start < len(fixes):
@@ -83,20 +94,42 @@ class FastAnchors(Anchors):
         return None, anchor
 
 
-def month_of_anchors(habit: str, number: int, settings: Settings, seed: int) -> Counter[Point]:
-    """Return for how many seconds of the nights each anchor was shown. The days' count as 0."""
+@lru_cache(maxsize=16)
+def _mean_noise_m(shared: Draw, privacy_radius_m: float) -> Floats:
+    steps = ((np.arange(24) + 0.5) / 24).tolist()
+    draws = (blended(own, shared, DISTRICT_SHARE) for own in product(steps, steps))
+    ends = [noised(CENTRE, privacy_radius_m, *draw) for draw in draws]
+    return np.asarray(np.mean([_metres(end.lon, end.lat) for end in ends], axis=0))
+
+
+class Month(NamedTuple):
+    """A row for each anchor that was shown."""
+
+    spots: Floats
+    nights_s: Floats  # For how long at night.
+    shared_noise_m: Floats
+
+
+def month_of_anchors(habit: str, number: int, settings: Settings, seed: int) -> Month:
     rng = np.random.default_rng([seed % 2**32, number])
     anchors = FastAnchors(rng.bytes(32), b"lab", settings.privacy_radius_m, None)
-    outings, seconds = HABITS[habit](rng), Counter[Point]()
+    outings, seconds, shared_m = HABITS[habit](rng), Counter[Point](), {}
     for day in range(DAYS):
-        fixes = walks.day_of_fixes(*outings(day), rng)
-        changes = list(anchors.shown(fixes))
+        fixes, changes = walks.day_of_fixes(*outings(day), rng), []
+        for second, anchor in anchors.shown(fixes):
+            changes.append((second, anchor))
+            if anchor not in shared_m:
+                shared_m[anchor] = anchors.shared_noise_m()
         ends = [second for second, _ in changes[1:]] + [len(fixes)]
         night_s = (len(fixes) - walks.AWAY_S) // 3
         for (start, anchor), end in zip(changes, ends, strict=True):
             seconds[anchor] += max(0, min(end, night_s) - start)
             seconds[anchor] += max(0, end - max(start, len(fixes) - night_s))
-    return seconds
+    return Month(
+        np.array([_metres(anchor.lon, anchor.lat) for anchor in seconds]),
+        np.array(list(seconds.values()), dtype=float),
+        np.array([shared_m[anchor] for anchor in seconds]),
+    )
 
 
 def _by_night(spots: Floats, nights_s: Floats, power: float) -> Floats:
@@ -146,18 +179,25 @@ def find_homes(
     """The best estimator is picked afterwards, which can only favour the attacker."""
     found = []
     for habit in HABITS:
-        errors_m: dict[str, list[float]] = {name: [] for name in ESTIMATORS}
-        for number in range(homes):
-            seconds = month_of_anchors(habit, number, settings, seed)
-            spots = np.array([_metres(anchor.lon, anchor.lat) for anchor in seconds])
-            nights_s = np.array(list(seconds.values()), dtype=float)
-            for name, estimate in ESTIMATORS.items():
-                errors_m[name].append(float(np.linalg.norm(estimate(spots, nights_s))))
-        medians_m = {name: round(float(np.median(each)), 1) for name, each in errors_m.items()}
-        best = min(medians_m, key=medians_m.__getitem__)
-        error_m = median_of(errors_m[best])
+        months = [month_of_anchors(habit, number, settings, seed) for number in range(homes)]
+        errors_m = _errors_m([(month.spots, month.nights_s) for month in months])
+        told_m = _errors_m([(m.spots - m.shared_noise_m, m.nights_s) for m in months])
+        best = min(errors_m, key=lambda name: errors_m[name].value)
         found.append(
-            HomeEstimate(habit=habit, best=best, error_m=error_m, by_estimator_m=medians_m)
+            HomeEstimate(
+                habit=habit,
+                best=best,
+                error_m=errors_m[best],
+                told_m=min(told_m.values(), key=lambda error_m: error_m.value),
+                by_estimator_m={name: round(each.value, 1) for name, each in errors_m.items()},
+            )
         )
         tick()
     return found
+
+
+def _errors_m(months: list[tuple[Floats, Floats]]) -> dict[str, Estimate]:
+    return {
+        name: median_of([float(np.linalg.norm(estimate(*month))) for month in months])
+        for name, estimate in ESTIMATORS.items()
+    }

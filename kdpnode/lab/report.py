@@ -175,7 +175,8 @@ def _homes(results: Results) -> Iterator[str]:
     yield "<h2>Finding a home</h2>"
     yield _p(
         "Thirty days of fixes, one a second with 30 m of jitter on each axis, go to the node's "
-        "anchor rule. The attacker sees every anchor and when it was shown."
+        "anchor rule. The attacker sees every anchor and when it was shown. In the last column it "
+        "is also told the part of the noise that the places of each district share."
     )
     yield _table(tables.homes(results))
     if repeats := results.repeats:

@@ -158,6 +158,9 @@ def relay(results: Results) -> Table:
 
 def homes(results: Results) -> Table:
     return Table(
-        ["Someone who", "Homes", "Median error, m", "Best estimator"],
-        [[h.habit, str(h.error_m.n), spread(h.error_m), h.best] for h in results.homes],
+        ["Someone who", "Homes", "Median error, m", "Best estimator", "Told the shared noise, m"],
+        [
+            [h.habit, str(h.error_m.n), spread(h.error_m), h.best, spread(h.told_m)]
+            for h in results.homes
+        ],
     )

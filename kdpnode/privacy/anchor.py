@@ -1,23 +1,26 @@
 """Turn positions into the anchor that a device shows its peers.
 
 The ground is cut into places about 2r across, on a grid that only the device knows. Each place
-has one anchor for ever, so no number of looks at it can be averaged.
+has one anchor for ever, so no number of looks at it can be averaged. The places of one district
+share a part of their noise, so averaging their anchors does not remove it either.
 """
 
 import hmac
 import struct
-from math import ceil, cos, floor, radians, sqrt
-from typing import TypeAlias
+from math import ceil, cos, radians, sqrt
 
-from kdpnode.geometry.noise import cutoff_m, noised
-from kdpnode.geometry.sphere import METRES_PER_DEGREE, Box, Point, distance_m, wrap_longitude
-
-Place: TypeAlias = tuple[int, int]  # Row and column.
+from kdpnode.geometry.noise import Draw, blended, cutoff_m, noised
+from kdpnode.geometry.sphere import Box, Point, distance_m, wrap_longitude
+from kdpnode.privacy.grid import Cell, SecretGrid
 
 ROUNDING_M = 11.0  # The most that rounding moves an anchor.
 # Fixes in a row that must lie r/2 outside a place before the device has left it. One would do for
 # the margin, but then a receiver's jitter would show where the border runs.
 FIXES_TO_LEAVE = 5
+DISTRICT_PLACES = 32  # Across. Few neighbourhoods then straddle a border.
+# More hides a home better from whoever averages the anchors round it, and worse from whoever has
+# seen the device at many other places in its district.
+DISTRICT_SHARE = 0.3
 
 
 def hold_m(privacy_radius_m: float) -> float:
@@ -32,64 +35,38 @@ def margin_m(privacy_radius_m: float) -> float:
 
 class Anchors:
     def __init__(
-        self, secret: bytes, network: bytes, privacy_radius_m: float, place: Place | None
+        self, secret: bytes, network: bytes, privacy_radius_m: float, place: Cell | None
     ) -> None:
         self.place = place
         self._radius_m = privacy_radius_m
-        # Another network or radius gets an unrelated grid and unrelated draws.
-        self._key = hmac.digest(secret, network + struct.pack(">d", privacy_radius_m), "sha256")
-        self._height = 2 * privacy_radius_m / METRES_PER_DEGREE
-        self._row_shift = self._uniforms(b"rows", 0, 0)[0]
+        # Another network or radius gets unrelated grids and unrelated draws.
+        key = hmac.digest(secret, network + struct.pack(">d", privacy_radius_m), "sha256")
+        side_m = 2 * privacy_radius_m
+        self.places = SecretGrid(key, side_m)
+        self._districts = SecretGrid(
+            hmac.digest(key, b"districts", "sha256"), DISTRICT_PLACES * side_m
+        )
         self._fixes_outside = 0
         self._last_fix: Point | None = None
 
     def anchor_for(self, position: Point) -> Point:
         """Take the next fix, and return the anchor to show."""
         if self.place is None or self._has_left(self.place, position):
-            self.place, self._fixes_outside = self._place_of(position), 0
-        turn, share = self._uniforms(b"draw", *self.place)
-        return _rounded(noised(_centre(self._box(self.place)), self._radius_m, turn, share))
+            self.place, self._fixes_outside = self.places.cell_of(position), 0
+        draw = blended(self.places.draw(self.place), self.shared_draw(self.place), DISTRICT_SHARE)
+        return _rounded(noised(self.places.centre(self.place), self._radius_m, *draw))
 
-    def _has_left(self, place: Place, position: Point) -> bool:
-        box = self._box(place)
-        outside = distance_m(position, _nearest_in(box, position)) > self._radius_m / 2
+    def shared_draw(self, place: Cell) -> Draw:
+        return self._districts.draw(self._districts.cell_of(self.places.centre(place)))
+
+    def _has_left(self, place: Cell, position: Point) -> bool:
+        nearest = _nearest_in(self.places.box(place), position)
+        outside = distance_m(position, nearest) > self._radius_m / 2
         if position != self._last_fix:  # The same fix again is no news.
             self._fixes_outside = self._fixes_outside + 1 if outside else 0
         self._last_fix = position
-        too_far = distance_m(position, _centre(box)) > hold_m(self._radius_m)
+        too_far = distance_m(position, self.places.centre(place)) > hold_m(self._radius_m)
         return too_far or self._fixes_outside >= FIXES_TO_LEAVE
-
-    def _place_of(self, position: Point) -> Place:
-        row = floor(position.lat / self._height - self._row_shift)
-        columns, shift = self._columns(row)
-        return row, floor(position.lon / 360 * columns - shift) % columns
-
-    def _box(self, place: Place) -> Box:
-        """Return the place's extent, whose longitudes may run past 180."""
-        row, column = place
-        columns, shift = self._columns(row)
-        south, north = self._latitudes(row)
-        west = (column + shift) * 360 / columns
-        return Box(west, south, west + 360 / columns, north)
-
-    def _latitudes(self, row: int) -> tuple[float, float]:
-        south = (row + self._row_shift) * self._height
-        return min(90, max(-90, south)), min(90, max(-90, south + self._height))
-
-    def _columns(self, row: int) -> tuple[int, float]:
-        """Return how many places the row has, none wider than high, and its secret shift."""
-        south, north = self._latitudes(row)
-        widest = cos(radians(max(south, min(north, 0))))
-        return max(1, ceil(360 * widest / self._height)), self._uniforms(b"cols", row, 0)[0]
-
-    def _uniforms(self, purpose: bytes, row: int, column: int) -> tuple[float, float]:
-        digest = hmac.digest(self._key, purpose + struct.pack(">qq", row, column), "sha256")
-        first, second = struct.unpack_from(">QQ", digest)
-        return (first >> 11) / 2**53, (second >> 11) / 2**53
-
-
-def _centre(box: Box) -> Point:
-    return Point((box.south + box.north) / 2, wrap_longitude((box.west + box.east) / 2))
 
 
 def _nearest_in(box: Box, point: Point) -> Point:

@@ -1,8 +1,9 @@
-from math import tau
+from math import log, tau
 from random import Random
-from statistics import median
+from statistics import mean, median
 
 import pytest
+from scipy.stats import kstest
 
 from kdpnode.geometry.sphere import Point, distance_m, travel
 from kdpnode.privacy.anchor import Anchors, margin_m
@@ -37,6 +38,27 @@ def test_a_wanderer_is_always_within_the_margin(start, radius_m):
 def test_the_error_is_the_same_in_ground_metres_everywhere(spot):
     errors = [distance_m(spot, device(number).anchor_for(spot)) for number in range(600)]
     assert 120 < median(errors) < 165
+
+
+def test_one_anchors_noise_is_planar_laplace():
+    devices = [device(number) for number in range(2000)]
+    pairs = [(each.anchor_for(HOME), each.places.centre(each.place)) for each in devices]
+    lengths_m = [distance_m(*pair) for pair in pairs]
+    # Rounding and the cut-off shift the distribution by less than this test can see.
+    assert kstest(lengths_m, "gamma", (2, 0, 100 / log(4))).statistic < 0.035
+    assert 0.46 < mean(anchor.lat > centre.lat for anchor, centre in pairs) < 0.54
+    assert 0.46 < mean(anchor.lon > centre.lon for anchor, centre in pairs) < 0.54
+
+
+def test_the_anchors_round_a_home_do_not_average_out():
+    steps_m = range(-525, 526, 150)
+    spots = [travel(travel(HOME, 0, north), tau / 4, east) for north in steps_m for east in steps_m]
+
+    def error_m(number):
+        anchors = [device(number).anchor_for(spot) for spot in spots]
+        return distance_m(HOME, Point(mean(a.lat for a in anchors), mean(a.lon for a in anchors)))
+
+    assert median(map(error_m, range(100))) > 65  # Independent draws would give 35.
 
 
 def test_a_place_has_the_same_anchor_after_a_journey_and_after_a_restart():

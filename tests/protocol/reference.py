@@ -69,24 +69,34 @@ def margin_m(r):
     return ceil(1.5 * sqrt(2) * r + quantile_m(0.999, r) + 11)
 
 
-def anchor(secret, network, r, lat, lon):
-    key = hmac.digest(secret, network + struct.pack(">d", r), "sha256")
+def _cell(key, side_m, lat, lon):
+    """Return the centre of the cell that holds a point, and the cell's pair of normal numbers."""
 
     def uniforms(label, row, column):
         digest = hmac.digest(key, label + struct.pack(">qq", row, column), "sha256")
         return [(int.from_bytes(digest[at : at + 8]) >> 11) / 2**53 for at in (0, 8)]
 
-    h, s = degrees(2 * r / EARTH_M), uniforms(b"rows", 0, 0)[0]
+    h, s = degrees(side_m / EARTH_M), uniforms(b"rows", 0, 0)[0]
     row = floor(lat / h - s)
     south, north = (max(-90, min(90, (row + s + edge) * h)) for edge in (0, 1))
     nearest = 0 if south <= 0 <= north else min(abs(south), abs(north))
     n, t = max(1, ceil(360 * cos(radians(nearest)) / h)), uniforms(b"cols", row, 0)[0]
     column = floor(lon * n / 360 - t) % n
     u, v = uniforms(b"draw", row, column)
-    start, arc, bearing = radians(south + north) / 2, quantile_m(0.999 * v, r) / EARTH_M, 2 * pi * u
+    normals = [sqrt(-2 * log(1 - v)) * wave(2 * pi * u) for wave in (cos, sin)]
+    return ((south + north) / 2, _wrapped((column + t + 0.5) * 360 / n)), normals
+
+
+def anchor(secret, network, r, lat, lon):
+    key = hmac.digest(secret, network + struct.pack(">d", r), "sha256")
+    centre, own = _cell(key, 2 * r, lat, lon)
+    _, shared = _cell(hmac.digest(key, b"districts", "sha256"), 64 * r, *centre)
+    x, y = (sqrt(0.7) * a + sqrt(0.3) * b for a, b in zip(own, shared, strict=True))
+    arc = quantile_m(0.999 * (1 - exp(-(x * x + y * y) / 2)), r) / EARTH_M
+    start, bearing = radians(centre[0]), atan2(y, x)
     end = asin(sin(start) * cos(arc) + cos(start) * sin(arc) * cos(bearing))
     turn = atan2(sin(bearing) * sin(arc) * cos(start), cos(arc) - sin(start) * sin(end))
-    lat, lon = round(degrees(end), 4), _wrapped((column + t + 0.5) * 360 / n + degrees(turn))
+    lat, lon = round(degrees(end), 4), _wrapped(centre[1] + degrees(turn))
     step = min(round(1 / cos(radians(lat))), 900_000) / 10_000
     return [lat, round(_wrapped(round(lon / step) * step), 4)]
 
