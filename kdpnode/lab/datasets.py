@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from kdpnode.errors import BadInput
 from kdpnode.geometry.sphere import Point
-from kdpnode.lab.hourly import Hours, by_hour, hours_online
+from kdpnode.lab.hourly import WEEK_HOURS, Hours, by_hour, hours_online, while_online
 from kdpnode.lab.readers import Dataset, open_csv, open_geolife, open_tdrive
 from kdpnode.lab.synthetic import open_synthetic
 
 MAX_USER_HOURS = 20_000_000
 
+_PACKED = "Each plays its hours with a fix in order, and starts over when they run out."
 _OPENERS = {"tdrive": open_tdrive, "geolife": open_geolife, "csv": open_csv}
 
 
@@ -40,21 +41,27 @@ def load(spec: str, *, users: int, hours: int, seed: int, always_on: bool = Fals
     """Load `synthetic`, `tdrive:DIR`, `geolife:DIR` or `csv:FILE`.
 
     `always_on` prefers users with a fix in every hour, then those with the most such hours.
-    Otherwise any user with a fix in the window is as likely as another.
+    Otherwise any user with a fix in the window is as likely as another. No GeoLife user comes
+    near that, so there it plays only the hours of the week in which the user has a fix.
     """
     if users < 1 or hours < 1:
         raise BadInput("the lab needs at least one user and one hour")
     if users * hours > MAX_USER_HOURS:
         raise BadInput(f"users × hours may be at most {MAX_USER_HOURS:,}")
     kind, _, location = spec.partition(":")
+    packed = always_on and kind.lower() == "geolife"
+    window = max(hours, WEEK_HOURS) if packed else hours
     if spec.lower() == "synthetic":
         dataset = open_synthetic(users, hours, seed, always_on=always_on)
     elif kind.lower() in _OPENERS and location:
-        dataset = _OPENERS[kind.lower()](Path(location).expanduser(), hours)
+        dataset = _OPENERS[kind.lower()](Path(location).expanduser(), window)
     else:
         raise BadInput(f"unknown data {spec!r}; use synthetic, tdrive:DIR, geolife:DIR or csv:FILE")
 
-    chosen = _draw(dataset, users, hours, Random(seed), always_on=always_on)
+    chosen = _draw(dataset, users, window, Random(seed), always_on=always_on)
+    recorded = np.array([columns.online for columns in chosen.values()])
+    if packed:
+        chosen = {user: while_online(columns, hours) for user, columns in chosen.items()}
     lats, lons, online, arrived = map(np.column_stack, zip(*chosen.values(), strict=True))
     how = "preferring those with a fix in most hours" if always_on else "with their own shifts"
     dropped = [f"{what} ({count:,})" for what, count in sorted(dataset.dropped.items()) if count]
@@ -69,8 +76,9 @@ def load(spec: str, *, users: int, hours: int, seed: int, always_on: bool = Fals
         notes=[
             f"The window is {dataset.window}.",
             f"{users:,} of {len(dataset.starts_s):,} users were drawn with seed {seed}, {how}.",
-            f"{online.all(axis=0).sum():,} of them have a fix in every hour, "
-            f"and {online.mean():.0%} are online in an average hour.",
+            f"{recorded.all(axis=1).sum():,} of them have a fix in every hour, "
+            f"and {recorded.mean():.0%} are online in an average hour.",
+            *([_PACKED] if packed else []),
             f"Dropped from what was read: {', '.join(dropped) or 'nothing'}.",
         ],
     )

@@ -10,6 +10,7 @@ from kdpnode.geometry.sphere import METRES_PER_DEGREE, Point, distance_m
 
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
+WEEK_HOURS = 7 * 24
 
 # A user rests on staying this close to one spot for this long. A silent device stays put.
 REST_RADIUS_M = 200
@@ -38,6 +39,12 @@ def by_hour(track: Track, start_s: float, hours: int) -> Hours:
         hours_online(track, start_s, hours),
         _arrivals(track, start_s, hours),
     )
+
+
+def while_online(columns: Hours, hours: int) -> Hours:
+    """Keep only the hours with a fix, and repeat them until there are `hours`."""
+    kept = np.resize(np.flatnonzero(columns.online), hours)
+    return Hours._make(column[kept] for column in columns)
 
 
 def _latest_before(track: Track, times_s: NDArray[np.floating | np.integer]) -> NDArray[np.intp]:

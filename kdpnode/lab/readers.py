@@ -16,7 +16,7 @@ from kdpnode.errors import BadInput
 from kdpnode.files.reading import read_text
 from kdpnode.files.tracks import Track, read_tracks
 from kdpnode.geometry.sphere import Box
-from kdpnode.lab.hourly import DAY_S, HOUR_S
+from kdpnode.lab.hourly import DAY_S, HOUR_S, WEEK_HOURS
 
 # The municipality. Outside it lie long trips, and faults such as 0,0 and a latitude of 400.
 BEIJING = Box(west=115.4, south=39.4, east=117.6, north=41.1)
@@ -24,7 +24,7 @@ BEIJING_TIME = timezone(timedelta(hours=8))
 TDRIVE_START = datetime(2008, 2, 3, tzinfo=BEIJING_TIME)
 TDRIVE_HOURS = 137  # The logs stop in the late afternoon of 8 February.
 
-_WEEK_S = 7 * DAY_S
+_WEEK_S = WEEK_HOURS * HOUR_S
 _A_MONDAY_S = datetime(2007, 1, 1, tzinfo=BEIJING_TIME).timestamp()
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _PLT_DAY_OF_1970 = 25_569  # A .plt file counts days from 30 December 1899.

@@ -105,6 +105,14 @@ def test_geolife_weeks_are_users_aligned_by_weekday_and_hour(tmp_path):
         load(f"geolife:{tmp_path}", users=3, hours=24, seed=0)
 
 
+def test_with_everyone_online_geolife_plays_only_the_recorded_hours(tmp_path):
+    trip(tmp_path, "000", "2008-10-21 23:30", 39.91)
+    trip(tmp_path, "000", "2008-10-22 09:30", 39.92)
+    people = load(f"geolife:{tmp_path}", users=1, hours=5, seed=0, always_on=True)
+    assert people.lats[:, 0].tolist() == [39.91, 39.92, 39.91, 39.92, 39.91]
+    assert people.online.all()
+
+
 @pytest.mark.parametrize(
     ("spec", "hours", "cause"),
     [
