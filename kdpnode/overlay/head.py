@@ -183,12 +183,8 @@ class Head:
         if not inside:
             return None
         view = self._arranged(replace(draft, members=inside))
-        reshaped = (view.head.id, view.start, view.end) != (
-            before.head.id,
-            before.start,
-            before.end,
-        )
-        term, version = view.term + reshaped, before.version + 1
+        new, old = ((each.head.id, each.start, each.end) for each in (view, before))
+        term, version = view.term + (new != old), before.version + 1
         return replace(view, term=min(term, MAX_COUNT), version=min(version, MAX_COUNT))
 
     def _outline(self, view: View) -> object:

@@ -1,11 +1,14 @@
 """Find the clusters that own keys: Chord's find_successor, recursive and batched.
 
-A lookup travels from head to head, over links that stabilisation keeps open anyway.
+A lookup travels from head to head, over links that stabilisation keeps open anyway. One who
+knows a *resident* of the cluster, a peer whose own key is there, asks that peer instead.
 """
 
 from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+import trio
 from msgspec.structs import replace
 
 from kdpnode.identity.certificates import Credential
@@ -19,6 +22,7 @@ from kdpnode.wire.links import Contact
 from kdpnode.wire.rings import Find, Found, View
 
 MAX_ATTEMPTS = 12  # Contacts tried for one hop.
+RESIDENT_S = 0.5  # After this, a silent resident's keys are left to the ring.
 
 _NOTHING = Found((), 0)
 
@@ -45,8 +49,31 @@ class Lookup:
         if request.origin is None and self._state.peers.link(view.head.id):
             found = await self._forward([view.head], onward)
         parts = [found] if found.views else await self._fan_out(view, onward)
-        views = {each.start: each for part in (Found(own, 0), *parts) for each in part.views}
-        return Found(tuple(views.values()), max(part.hops for part in parts))
+        return _joined([Found(own, 0), *parts])
+
+    async def ask_residents(self, request: Find, residents: Mapping[bytes, Contact]) -> Found:
+        """Like `find`, but in one hop however large the ring is. It dials nobody."""
+        view, peers = self._state.view, self._state.peers
+        if view is None:
+            return _NOTHING
+        # The successor list shows which of the nearer keys share a cluster, and so one call.
+        starts = [clockwise(view.start, pointer.start) for pointer in view.successors]
+        calls: dict[object, list[bytes]] = {}
+        for key in request.keys:
+            passed = bisect_right(starts, clockwise(view.start, key))
+            cluster = passed if passed < len(starts) or view.alone else key
+            calls.setdefault(cluster, []).append(key)
+
+        async def ask(keys: list[bytes]) -> Found:
+            part = replace(request, keys=tuple(keys), hops=1)
+            if view.owns(keys[0]):
+                return await self.find(replace(part, hops=0))
+            linked = [residents[key] for key in keys if peers.link(residents[key].id)]
+            with trio.move_on_after(RESIDENT_S):
+                return await self._forward(linked, part)
+            return _NOTHING
+
+        return _joined(await gather(ask, list(calls.values())))
 
     async def _fan_out(self, view: View, request: Find) -> list[Found]:
         """Send each key to the closest cluster that starts at or before it, or the next closest."""
@@ -80,3 +107,8 @@ class Lookup:
             if not all(closer):
                 raise Declined("this peer is no closer")
         return await self.find(request)
+
+
+def _joined(parts: Sequence[Found]) -> Found:
+    views = {view.start: view for part in parts for view in part.views}
+    return Found(tuple(views.values()), max(part.hops for part in parts))

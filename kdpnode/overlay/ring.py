@@ -1,6 +1,6 @@
 """One peer on one ring: its tasks, and what the layers above may ask of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from random import Random
 
 import trio
@@ -18,6 +18,7 @@ from kdpnode.overlay.state import RingState
 from kdpnode.tasks import backoff
 from kdpnode.transport.peers import Peers
 from kdpnode.wire.limits import MAX_LOOKUP_KEYS
+from kdpnode.wire.links import Contact
 from kdpnode.wire.rings import Find, Member, View
 
 
@@ -48,18 +49,27 @@ class Ring:
     def leave(self) -> None:
         self._follower.stop()
 
-    async def owners(self, keys: Sequence[bytes]) -> dict[bytes, View]:
-        """Return the cluster that owns each key, with its roster. This waits out any repair."""
+    async def owners(
+        self, keys: Sequence[bytes], residents: Mapping[bytes, Contact] | None = None
+    ) -> dict[bytes, View]:
+        """Return the cluster that owns each key, with its roster. This waits out any repair.
+
+        `residents` names for each key a peer that should be in its cluster, to be asked first.
+        """
         owners: dict[bytes, View] = {}
-        delays = backoff(0.02, 0.5)
+        untried = dict(residents or {})
+        delays, counters = backoff(0.02, 0.5), self.state.peers.counters
         while missing := [key for key in dict.fromkeys(keys) if key not in owners]:
-            batch = tuple(missing[:MAX_LOOKUP_KEYS])
-            found = await self.lookup.find(Find(self.state.name, batch, rosters=True))
-            owners.update({key: view for view in found.views for key in batch if view.owns(key)})
-            counters = self.state.peers.counters
+            near = {key: untried.pop(key) for key in list(untried)[:MAX_LOOKUP_KEYS]}
+            request = Find(self.state.name, tuple(near or missing[:MAX_LOOKUP_KEYS]), rosters=True)
+            if near:
+                found = await self.lookup.ask_residents(request, near)
+            else:
+                found = await self.lookup.find(request)
+            owners |= {key: view for view in found.views for key in request.keys if view.owns(key)}
             counters["lookups_total"] += 1
             counters["lookup_hops_total"] += found.hops
-            if any(key not in owners for key in batch):
+            if not near and any(key not in owners for key in request.keys):
                 counters["lookups_repeated_total"] += 1
                 await trio.sleep(next(delays))
         return owners

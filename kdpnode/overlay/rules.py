@@ -40,6 +40,5 @@ class RingTiming:
     stabilise_s: float = 10.0
     fingers_s: float = 0.5  # How soon after a change of neighbours the far fingers are fixed.
     reunion_s: float = 4.0  # How often a head retries peers that may be in another ring.
-    rotation_s: float = (
-        21_600.0  # A new head starts with no tiles, so this is several tiles' lives.
-    )
+    # A new head starts with no tiles, so this is several tiles' lives.
+    rotation_s: float = 21_600.0

@@ -43,16 +43,9 @@ class RingState:
     def current(self) -> bool:
         """Whether the head has this peer's present address, key and note."""
         listed, me = self.listed, self.me
-        return (
-            listed is not None
-            and not self.updating
-            and (listed.key, listed.note, listed.contact)
-            == (
-                me.key,
-                me.note,
-                me.contact,
-            )
-        )
+        if listed is None or self.updating:
+            return False
+        return (listed.key, listed.note, listed.contact) == (me.key, me.note, me.contact)
 
     def view_or_decline(self) -> View:
         """Return the view, for a handler that can do nothing without one."""

@@ -55,8 +55,7 @@ class Cohort:
         return anchor
 
     def hidden_among(self) -> int | None:
-        view = self.ring.state.view
-        return crowd(view.members) if view else None
+        return self._roster[0] if self.ring.state.view else None
 
     async def obstacle(self) -> KdpError | None:
         try:

@@ -65,7 +65,10 @@ class CohortGroup:
         }
         points = {line: anchor_in(line[1]) for line in lines if recheck or line not in kept}
         keys = {line: place_key(point) for line, point in points.items()}
-        owners = {} if cohort.alone else await self._place.owners(list(keys.values()))
+        # A noise point is a member's anchor, so that member is in the cluster that owns it.
+        contacts = {member.id: member.contact for member in cohort.members}
+        residents = {key: contacts[peer] for (peer, _), key in keys.items()}
+        owners = {} if cohort.alone else await self._place.owners(list(residents), residents)
         clusters = {view.start: view for view in owners.values()}
         outsiders = {
             start: [pair for pair in anchored(view) if not cohort.owns(pair[0])]
@@ -81,10 +84,8 @@ class CohortGroup:
         used = {peer for _, peer in kept.values()}
         for line, point in points.items():
             if point and line not in kept:
-                peer, stand_in = nearest_peer(point, nearby[line], self._reach_m, used) or (
-                    None,
-                    None,
-                )
+                nearest = nearest_peer(point, nearby[line], self._reach_m, used)
+                peer, stand_in = nearest or (None, None)
                 kept[line] = NoisePoint(point, self._margin_m, stand_in), peer
                 used.add(peer)
         self._kept = kept
