@@ -7,6 +7,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import logging
 import signal
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
 
@@ -28,6 +29,9 @@ from kdpnode.node.clock import SuspendAwareClock
 from kdpnode.node.device import open_node
 
 log = logging.getLogger(__name__)
+
+# httpx does without its own command line, which costs a head 3 MiB wherever rich is installed.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 
 def run_daemon(
