@@ -19,7 +19,7 @@ from kdpnode.errors import BadInput, KdpError
 log = logging.getLogger(__name__)
 
 MAX_HEAD_BYTES = 16 * 1024  # The request line and the headers.
-MAX_BODY_BYTES = 256 * 1024  # Twice the largest charter.
+MAX_BODY_BYTES = 256 * 1024  # Room for the largest charter.
 MAX_CONNECTIONS = 256  # For each listener, so a stranger on loopback cannot crowd out the owner.
 TRANSFER_TIMEOUT_S = 10  # To send a request from its first byte, or to take a response.
 IDLE_TIMEOUT_S = 120

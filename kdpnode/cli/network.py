@@ -9,7 +9,8 @@ import click
 from kdpnode.cli.output import json_option, plain, print_table
 from kdpnode.cli.paths import FILE, FOLDER
 from kdpnode.cli.settings import settings_options
-from kdpnode.cli.steps import charter_lines, quote, report
+from kdpnode.cli.steps import as_arguments, charter_lines, quote, report
+from kdpnode.cli.wanted import query_options
 from kdpnode.errors import BadInput
 from kdpnode.identity.authority import DAY_S, DEFAULT_VALID_S
 from kdpnode.identity.certificates import expiry_state
@@ -17,6 +18,7 @@ from kdpnode.identity.invites import Request, day
 from kdpnode.identity.network import KEY_FILE, Device, Network, create_network, open_network
 from kdpnode.identity.settings import NetworkSettings
 from kdpnode.identity.storage import load_given
+from kdpnode.schema import Query
 
 _folder_option = click.option(
     "--dir",
@@ -75,15 +77,26 @@ def amend(folder: Path, settings: NetworkSettings, as_json: bool) -> None:
     if settings == NetworkSettings():
         raise BadInput("say what to change, with -k, --provider or --attribution")
     with open_network(folder) as opened:
-        before = opened.charter
-        opened.amend(settings)
-    kept = {provider.name for provider in opened.charter.providers}
-    lines = [
-        "The charter says this already." if opened.charter == before else "Signed a new charter.",
-        *charter_lines(opened.charter),
-        *(f"Removed the provider {old.name}." for old in before.providers if old.name not in kept),
-    ]
-    _report_charter(opened, lines, as_json)
+        _amend(opened, settings, as_json)
+
+
+@network.command()
+@_folder_option
+@query_options
+@click.option("--remove", is_flag=True, help="Take the filter out of the charter again.")
+@json_option
+def stand(folder: Path, wanted: Query, remove: bool, as_json: bool) -> None:
+    """Let a filter stand always, in a new version of the charter.
+
+    Every cohort then keeps it fresh, asked or not, so the provider cannot tell when anybody first
+    asks it. Write it as for `kdp query`.
+    """
+    with open_network(folder) as opened:
+        question, listed = opened.charter.question(wanted), opened.charter.standing
+        if remove and question not in listed:
+            raise BadInput(f"the charter has no standing filter {as_arguments(question)}")
+        standing = tuple(q for q in listed if q != question) if remove else (*listed, question)
+        _amend(opened, NetworkSettings(standing=standing), as_json)
 
 
 @network.command()
@@ -186,6 +199,24 @@ def _device_facts(opened: Network, device: Device) -> dict[str, Any]:
         "state": "revoked" if opened.is_revoked(device) else state,
         "peers": device.peers,
     }
+
+
+def _amend(opened: Network, settings: NetworkSettings, as_json: bool) -> None:
+    before = opened.charter
+    opened.amend(settings)
+    after = opened.charter
+    kept = {provider.name for provider in after.providers}
+    lines = [
+        "The charter says this already." if after == before else "Signed a new charter.",
+        *charter_lines(after),
+        *(f"Removed the provider {old.name}." for old in before.providers if old.name not in kept),
+        *(
+            f"No longer standing: {as_arguments(q)}"
+            for q in before.standing
+            if q not in after.standing
+        ),
+    ]
+    _report_charter(opened, lines, as_json)
 
 
 def _report_charter(opened: Network, lines: list[str], as_json: bool) -> None:

@@ -10,6 +10,7 @@ from kdpnode.cli.output import plain, print_json
 from kdpnode.cli.settings import warn_of_paper
 from kdpnode.identity.charter import Charter
 from kdpnode.schema import PAPER_WARNING
+from kdpnode.wire.queries import Question
 
 
 def report(
@@ -26,6 +27,15 @@ def report(
             "k": charter.k,
             "privacy_radius_m": charter.privacy_radius_m,
             "providers": charter.providers,
+            "standing": [
+                {
+                    "provider": q.provider,
+                    "filter": dict(q.filter),
+                    "within_m": q.radius_m,
+                    "nearest": q.nearest,
+                }
+                for q in charter.standing
+            ],
             "revoked": sorted(peer.hex() for peer in charter.revoked),
         }
     if as_json:
@@ -39,6 +49,12 @@ def quote(word: Path | str) -> str:
     return shlex.quote(str(word))
 
 
+def as_arguments(question: Question) -> str:
+    words = [*map("=".join, question.filter), "--within", f"{question.radius_m / 1000:g}km"]
+    words += ["--nearest", str(question.nearest)] if question.nearest else []
+    return shlex.join([*words, "--provider", question.provider])
+
+
 def charter_lines(charter: Charter) -> list[str]:
     providers = [
         f"Provider {each.name}: {each.kind}:{each.url}"
@@ -49,4 +65,5 @@ def charter_lines(charter: Charter) -> list[str]:
         f"Charter {charter.version}: mechanism {charter.mechanism}, k = {charter.k}, "
         f"privacy radius {charter.privacy_radius_m:g} m.",
         *(providers or ["It names no provider, so there is nobody to ask yet."]),
+        *(f"Standing: {as_arguments(question)}" for question in charter.standing),
     ]

@@ -14,8 +14,11 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec import Raw, Struct
 
-from kdpnode.errors import BadInput
+from kdpnode.errors import BadInput, UnknownProvider
 from kdpnode.identity.certificates import ID_BYTES, key_id, parse_certificate, public_key_of
+from kdpnode.schema import MAX_WITHIN_M, Query
+from kdpnode.wire.limits import NEAREST_SCALE, RADIUS_SCALE_M
+from kdpnode.wire.queries import Question
 
 Mechanism: TypeAlias = Literal["cohort", "paper"]
 ProviderKind: TypeAlias = Literal["ogc", "overpass"]
@@ -33,7 +36,8 @@ MAX_PROVIDERS = 16
 MAX_URL_CHARS = 1000
 MAX_ATTRIBUTION_CHARS = 300
 MAX_REVOKED = 2000
-MAX_SIGNED_BYTES = 128 * 1024  # Room for a charter that meets all the limits above.
+MAX_ALWAYS_STANDING = 16
+MAX_SIGNED_BYTES = 160 * 1024  # Room for a charter that meets all the limits above.
 
 # The same key signs certificates; this prefix keeps one signature from passing as the other.
 _CONTEXT = b"kdpnode charter 1\0"
@@ -69,7 +73,7 @@ class ProviderSpec(Struct, frozen=True):
 
 
 class Charter(Struct, frozen=True, kw_only=True):
-    """Only `k`, `providers` and `revoked` change between versions."""
+    """Only `k`, `providers`, `standing` and `revoked` change between versions."""
 
     network: bytes
     version: int
@@ -80,6 +84,8 @@ class Charter(Struct, frozen=True, kw_only=True):
     slots: int = 4  # How many peers share a cell before it is sorted anew.
     reach_m: float = 2000.0  # How far from its noise point a stand-in may be.
     providers: tuple[ProviderSpec, ...] = ()  # The first is the default.
+    # Every cohort keeps these fresh unasked, so the provider never sees a first query for them.
+    standing: tuple[Question, ...] = ()
     revoked: frozenset[bytes] = frozenset()
 
     def __post_init__(self) -> None:
@@ -93,10 +99,32 @@ class Charter(Struct, frozen=True, kw_only=True):
         # Folded, because some file systems would give both names one key file.
         if len({provider.name.lower() for provider in self.providers}) < len(self.providers):
             raise BadInput("two providers have the same name")
+        if len(self.standing) > MAX_ALWAYS_STANDING:
+            raise BadInput(f"a charter may have at most {MAX_ALWAYS_STANDING} standing filters")
+        if self.standing and self.mechanism != "cohort":
+            raise BadInput("only the cohort mechanism has standing filters")
         if len(self.revoked) > MAX_REVOKED:
             raise BadInput(f"a charter may revoke at most {MAX_REVOKED} devices")
         if any(len(peer) != ID_BYTES for peer in (self.network, *self.revoked)):
             raise BadInput(f"an id has {ID_BYTES} bytes")
+
+    def provider(self, name: str | None) -> ProviderSpec:
+        for spec in self.providers:
+            if name in (None, spec.name):
+                return spec
+        names = ", ".join(spec.name for spec in self.providers) or "none"
+        asked = "no provider" if name is None else f"no provider called {name[:64]!r}"
+        raise UnknownProvider(f"the network's charter has {asked}. It has: {names}")
+
+    def question(self, query: Query) -> Question:
+        """Name the provider and round the numbers up, which leaves what a head may see."""
+        within_m, nearest = query.within_m or MAX_WITHIN_M, query.nearest
+        return Question(
+            self.provider(query.provider).name,
+            tuple(sorted(query.filter.items())),
+            next(step for step in RADIUS_SCALE_M if step >= within_m),
+            nearest and next(step for step in NEAREST_SCALE if step >= nearest),
+        )
 
 
 class _Signed(Struct, kw_only=True):

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from kdpnode.errors import BadInput
 from kdpnode.identity.charter import Charter, Mechanism, ProviderSpec
+from kdpnode.wire.queries import Question
 
 
 class NetworkSettings(Struct, frozen=True, kw_only=True):
@@ -15,6 +16,7 @@ class NetworkSettings(Struct, frozen=True, kw_only=True):
     privacy_radius_m: float | None = None
     providers: tuple[ProviderSpec, ...] = ()  # If any are given, they replace the list.
     attributions: dict[str, str] = {}  # By provider name. An empty text removes one.
+    standing: tuple[Question, ...] | None = None  # Those of a provider that goes, go with it.
 
 
 def first_charter(network: bytes, settings: NetworkSettings) -> Charter:
@@ -34,7 +36,8 @@ def next_charter(charter: Charter, settings: NetworkSettings) -> Charter:
 
 def _apply(charter: Charter, settings: NetworkSettings) -> Charter:
     providers = settings.providers or charter.providers
-    if unknown := settings.attributions.keys() - {provider.name for provider in providers}:
+    names = {provider.name for provider in providers}
+    if unknown := settings.attributions.keys() - names:
         raise BadInput(f"there is an attribution for {min(unknown)!r}, but no such provider")
     earlier = {provider.name: provider.attribution for provider in charter.providers}
     credited = tuple(
@@ -49,7 +52,9 @@ def _apply(charter: Charter, settings: NetworkSettings) -> Charter:
     )
     chosen = {name: getattr(settings, name) for name in ("mechanism", "k", "privacy_radius_m")}
     given = {name: value for name, value in chosen.items() if value is not None}
-    return replace(charter, providers=credited, **given)
+    listed = charter.standing if settings.standing is None else settings.standing
+    standing = tuple(question for question in dict.fromkeys(listed) if question.provider in names)
+    return replace(charter, providers=credited, standing=standing, **given)
 
 
 def _fixed(setting: str, value: str) -> BadInput:

@@ -17,25 +17,13 @@ from kdpnode.identity.charter import Charter, ProviderSpec
 from kdpnode.node.whereabouts import Fix, Whereabouts
 from kdpnode.privacy.gate import QUERIES_IN_FLIGHT, QUERIES_PER_S, QUERY_BURST
 from kdpnode.privacy.mechanism import Mechanism
-from kdpnode.privacy.search import provider_named
 from kdpnode.privacy.sieve import Sifted, read_results, sift
 from kdpnode.providers.registry import default_attribution
 from kdpnode.schema import MAX_WITHIN_M, PAPER_WARNING, Answer, Query, Receipt, ShownProbe
 from kdpnode.tasks import RateLimit, backoff
 from kdpnode.transport.channel import CallFailed
 from kdpnode.wire.codec import ProtocolError, unpack
-from kdpnode.wire.limits import NEAREST_SCALE, RADIUS_SCALE_M
 from kdpnode.wire.queries import Explanation, Outcome, Question, Results
-
-
-def question_for(query: Query, provider: str) -> Question:
-    within_m, nearest = query.within_m or MAX_WITHIN_M, query.nearest
-    return Question(
-        provider,
-        tuple(sorted(query.filter.items())),
-        next(step for step in RADIUS_SCALE_M if step >= within_m),
-        nearest and next(step for step in NEAREST_SCALE if step >= nearest),
-    )
 
 
 class Asker:
@@ -58,12 +46,12 @@ class Asker:
 
     async def query(self, query: Query) -> Answer:
         began_at = trio.current_time()
-        spec = provider_named(self._charter(), query.provider)
+        spec = self._charter().provider(query.provider)
         if not self._rate.allows(began_at):
             raise TooManyQueries(f"a node answers at most {QUERIES_PER_S:.0f} queries a second")
         self._counters["queries_total"] += 1
         try:
-            outcome, trail = await self._ask(question_for(query, spec.name))
+            outcome, trail = await self._ask(self._charter().question(query))
             if outcome.error:
                 raise error_for(*outcome.error)
             answer = self._answer(query, spec, outcome, trail)

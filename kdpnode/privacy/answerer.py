@@ -24,7 +24,7 @@ class Answerer:
         self._ring = ring
         charter = parts.charter()
         self.group = CohortGroup(parts.place, margin_m(charter.privacy_radius_m), charter.reach_m)
-        self.standing = StandingFilters(ring, self.group, parts.search, parts.timing)
+        self.standing = StandingFilters(parts, ring, self.group)
         self._failing_since: dict[str, float] = {}
         parts.peers.handle(Relayed, self._on_relayed)
 

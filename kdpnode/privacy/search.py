@@ -12,7 +12,7 @@ from typing import TypeAlias
 import trio
 import zstandard
 
-from kdpnode.errors import AnswerTooLarge, KdpError, ProviderFailed, UnknownProvider
+from kdpnode.errors import AnswerTooLarge, KdpError, ProviderFailed
 from kdpnode.geometry.features import Filter
 from kdpnode.geometry.places import Places, nth_distances_m
 from kdpnode.geometry.sphere import Box, Disc, distance_m
@@ -52,15 +52,6 @@ class _Prepared:
     used_at: float = -inf
 
 
-def provider_named(charter: Charter, name: str | None) -> ProviderSpec:
-    for spec in charter.providers:
-        if name in (None, spec.name):
-            return spec
-    names = ", ".join(spec.name for spec in charter.providers) or "none"
-    asked = "no provider" if name is None else f"no provider called {name[:64]!r}"
-    raise UnknownProvider(f"the network's charter has {asked}. It has: {names}")
-
-
 def probe_for(noise: NoisePoint, radius_m: float) -> Probe:
     """Return a disc round the stand-in that holds all that the noise point's owner may need."""
     centre = noise.stand_in or noise.point
@@ -89,7 +80,7 @@ class Search:
 
     async def refresh(self, question: Question, group: Group, max_age_s: float) -> None:
         """Fetch the tiles that the question would need, unless they are younger than this."""
-        spec = provider_named(self._charter(), question.provider)
+        spec = self._charter().provider(question.provider)
         survey = await self._survey(spec, question, group, max_age_s)
         # A reply that is in use is packed anew now, so that no query waits for that.
         old = self._prepared.get(question)
@@ -100,7 +91,7 @@ class Search:
         self._prepared.clear()
 
     async def _prepare(self, question: Question, group: Group) -> _Prepared:
-        spec, life_s = provider_named(self._charter(), question.provider), self._timing.tile_life_s
+        spec, life_s = self._charter().provider(question.provider), self._timing.tile_life_s
         old = self._prepared.get(question)
         fresh = old and trio.current_time() - old.fetched_at < life_s
         if old and fresh and (old.group, old.spec) == (group, spec):

@@ -1,7 +1,8 @@
 """Standing filters: once asked, a question's tiles are kept fresh whether anyone asks or not.
 
 The provider then sees a timetable in place of the queries. Only heads and those next in line
-hold the list; a relay, who knows who asks, never does.
+hold the list; a relay, who knows who asks, never does. The charter's questions stand unasked, and
+need no list.
 """
 
 from contextlib import suppress
@@ -13,10 +14,10 @@ import trio
 from kdpnode.errors import KdpError
 from kdpnode.identity.certificates import Credential
 from kdpnode.overlay.ring import Ring
+from kdpnode.privacy.mechanism import Parts
 from kdpnode.privacy.rules import may_head
-from kdpnode.privacy.search import Group, Search
+from kdpnode.privacy.search import Group
 from kdpnode.privacy.stand_ins import CohortGroup
-from kdpnode.privacy.timing import QueryTiming
 from kdpnode.tasks import Alarm, gather
 from kdpnode.wire.limits import MAX_STANDING
 from kdpnode.wire.queries import Question, Standing
@@ -26,12 +27,13 @@ HEIRS = 3  # The list is lost only if the head and this many after it fail toget
 
 
 class StandingFilters:
-    def __init__(self, ring: Ring, group: CohortGroup, search: Search, timing: QueryTiming) -> None:
+    def __init__(self, parts: Parts, ring: Ring, group: CohortGroup) -> None:
+        self._charter = parts.charter
         self._ring = ring
         self._state = ring.state
         self._group = group
-        self._search = search
-        self._timing = timing
+        self._search = parts.search
+        self._timing = parts.timing
         self._ends: dict[Question, float] = {}
         self._told: list[bytes] = []
         self._alarm = Alarm()
@@ -40,6 +42,9 @@ class StandingFilters:
         ring.state.peers.handle(Standing, self._on_standing)
 
     def questions(self) -> list[Question]:
+        return list(dict.fromkeys([*self._charter().standing, *self._asked_lately()]))
+
+    def _asked_lately(self) -> list[Question]:
         now = trio.current_time()
         self._ends = {question: end for question, end in self._ends.items() if end > now}
         return list(self._ends)
@@ -48,7 +53,7 @@ class StandingFilters:
         """Let a question stand for a day at least."""
         now, day_s = trio.current_time(), self._timing.standing_s
         end = max(self._ends.get(question, now), now)
-        if end < now + day_s:
+        if end < now + day_s and question not in self._charter().standing:
             # Whole days, so that the timetable's end does not tell when the last query was.
             self._extend(question, end + day_s * ceil((now + day_s - end) / day_s))
 
@@ -89,7 +94,7 @@ class StandingFilters:
 
     def _tell(self, members: list[Member]) -> None:
         now = trio.current_time()
-        if listed := tuple((q, self._ends[q] - now) for q in self.questions()):
+        if listed := tuple((q, self._ends[q] - now) for q in self._asked_lately()):
             for member in members:
                 self._state.peers.notify(member.contact, Standing(listed))
 

@@ -2,8 +2,8 @@
 
 Half of the nodes are never restarted, and the figures are their median (largest). Memory is
 anonymous and resident, so a page counts the same before and after a fork has copied it. Growth is
-that from the middle third of the run to the last. It is taken over the nodes that were never heads,
-since an office adds memory once, and passes to more and more of the nodes that stay.
+that from the middle third of the run to the last. A first term of office adds memory once, so each
+node is judged among those with the same offices behind them, unless it gained one in that time.
 """
 
 import signal
@@ -21,6 +21,7 @@ MOST_DOWN = 0.1
 BY_HAND = 0.1  # The share of restarts that use `kdp run`, which costs far more CPU than a fork.
 # What each may grow by.
 GAUGES = {"MiB": 0.01, "descriptors": 0.1, "tasks": 0.1}
+OFFICES = {"cohort": "heads of cohorts", "place": "heads of place clusters", None: "never heads"}
 
 
 class Soak:
@@ -72,6 +73,18 @@ class Soak:
             [self.fleet.status(node)["counters"]["tasks"] for node in self.steady],
         ]
 
+    def offices(self):
+        """Return for each steady node the busiest ring that it has been head of, if any."""
+        logs = [self.fleet.homes[node].log.read_text() for node in self.steady]
+        return [next((r for r in OFFICES if f"{r}: head of" in log), None) for log in logs]
+
+
+def growth(samples, gauge, nodes):
+    """Return the nodes' median growth from the middle third of the samples to the last."""
+    third = len(samples) // 3
+    series = ([sample[gauge][node] for sample in samples] for node in nodes)
+    return median(mean(each[-third:]) / mean(each[third:-third]) - 1 for each in series)
+
 
 def main():
     parser = options(__doc__, limit_s=None)
@@ -86,7 +99,7 @@ def main():
         reporting(args, "minute", *GAUGES, "note") as (scene, table),
         fleet_of(scene.homes(args.nodes), scene.places) as fleet,
     ):
-        soak, samples, began = Soak(fleet, scene), [], time.monotonic()
+        soak, samples, offices, began = Soak(fleet, scene), [], [], time.monotonic()
         rates = {soak.query: args.queries, soak.move: args.moves, soak.churn: args.churn}
         for query in QUERIES:
             fleet.ask_all(query)
@@ -94,20 +107,21 @@ def main():
             soak.run_for(60 * args.minutes / SAMPLES, rates)
             gauges = soak.gauges()
             samples.append(gauges)
+            offices.append(soak.offices())
             figures = [f"{median(values):.2f} ({max(values):.0f})" for values in gauges]
             table.add(f"{(time.monotonic() - began) / 60:.1f}", *figures, "")
         fleet.settle()
         fleet.ask_all()
         stories.check_no_position_leaks(fleet)
 
-        logs = [fleet.homes[node].log.read_text() for node in soak.steady]
-        plain = [index for index, log in enumerate(logs) if "head of" not in log]
-        medians = [[median(values[i] for i in plain) for values in each] for each in samples]
-        third = SAMPLES // 3
-        growths = [mean(g[-third:]) / mean(g[third:-third]) - 1 for g in zip(*medians, strict=True)]
-        met = all(growth <= most for growth, most in zip(growths, GAUGES.values(), strict=True))
-        target = verdict(f"≤ {', '.join(f'{most:.0%}' for most in GAUGES.values())}", met)
-        table.add("growth", *(f"{growth:+.1%}" for growth in growths), target)
+        bars = f"≤ {', '.join(f'{most:.0%}' for most in GAUGES.values())}"
+        careers = list(zip(offices[SAMPLES // 3 - 1], offices[-1], strict=True))
+        for ring, name in OFFICES.items():
+            if nodes := [node for node, career in enumerate(careers) if career == (ring, ring)]:
+                growths = [growth(samples, gauge, nodes) for gauge in range(len(GAUGES))]
+                met = all(g <= most for g, most in zip(growths, GAUGES.values(), strict=True))
+                note = f"{len(nodes)} {name}; {verdict(bars, met)}"
+                table.add("growth", *(f"{each:+.1%}" for each in growths), note)
         events = ", ".join(f"{count:,} {name}" for name, count in sorted(soak.counts.items()))
         refused = sum(count for name, count in soak.counts.items() if "refusals" in name)
         target = verdict("under 1% refused", refused < 0.01 * soak.counts["exact answers"])

@@ -8,6 +8,8 @@ from kdpnode.errors import BadInput
 from kdpnode.identity import charter as limits
 from kdpnode.identity.authority import Authority
 from kdpnode.identity.charter import Charter, ProviderSpec, open_charter
+from kdpnode.wire.limits import MAX_FILTER_BYTES
+from kdpnode.wire.queries import Question
 
 OURS, THEIRS = (Authority.create(Random(seed).randbytes, 0) for seed in (1, 2))
 SHOPS = ProviderSpec("shops", "ogc", "https://example.org/collections/shops?lang=en", "© Us")
@@ -58,6 +60,10 @@ def test_the_fullest_charter_still_opens():
         CHARTER,
         providers=tuple(
             ProviderSpec(f"p{n}", "ogc", url, credit) for n in range(limits.MAX_PROVIDERS)
+        ),
+        standing=tuple(
+            Question(f"p{n}", (("\0", "\0" * (MAX_FILTER_BYTES - 1)),), 50_000, 100)
+            for n in range(limits.MAX_ALWAYS_STANDING)
         ),
         revoked=frozenset(n.to_bytes(16) for n in range(limits.MAX_REVOKED)),
     )

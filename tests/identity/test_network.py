@@ -62,6 +62,25 @@ def charter_of(name):
     return open_charter(load_charter(Home(name)), load_identity(Home(name)).authority)
 
 
+def test_a_filter_stands_until_it_is_removed_or_its_provider_is():
+    def standing(line):
+        return facts(line)["charter"]["standing"]
+
+    cafes = {"provider": "shops", "filter": {"kind": "a cafe"}, "within_m": 2000, "nearest": None}
+    assert standing("network stand --dir net 'kind=a cafe' --within 1.5km") == [cafes]
+    assert "says this already" in kdp("network stand --dir net 'kind=a cafe' --within 2km").stdout
+    assert standing("network set --dir net -k 5") == [cafes]
+    refused("network stand --dir net kind=bar --provider maps", "It has: shops")
+    refused("network stand --dir net 'kind=a cafe' --remove", "no standing filter")
+    listed = kdp("network list --dir net").stdout.partition("Standing: ")[2].splitlines()[0]
+    assert standing(f"network stand --dir net {listed} --remove") == []
+
+    for number in range(16):
+        kdp(f"network stand --dir net kind={number} --nearest 2")
+    refused("network stand --dir net kind=bar", "at most 16")
+    assert standing("network set --dir net --provider maps=overpass:https://example.org") == []
+
+
 def test_invites_alternate_roles_and_inherit_peers():
     devices = [admit("alice"), admit("bobby", "--peer Pi.example:1 --peer [::1]:2"), admit("carol")]
     assert [device.credential.role for device in devices] == ["head", "relay", "head"]

@@ -10,7 +10,18 @@ from kdpnode.schema import Query
 from kdpnode.sim.network import Delay
 from kdpnode.sim.scheduler import run_virtual
 from kdpnode.wire.limits import MAX_STANDING
-from tests.support.simulated import CITY, ask, head, members, network, on_virtual_time, ring, until
+from kdpnode.wire.queries import Question
+from tests.support.simulated import (
+    CAFES,
+    CITY,
+    ask,
+    head,
+    members,
+    network,
+    on_virtual_time,
+    ring,
+    until,
+)
 
 HOUR_S, DAY_S = 20, 80
 SHORT_DAYS = {
@@ -23,8 +34,8 @@ def standing(device):
     return device.node.mechanism.standing.questions()
 
 
-async def requests_when_asked_at(times_s, setup=SHORT_DAYS):
-    async with network(6, setup=setup) as sim:
+async def requests_when_asked_at(times_s, setup=SHORT_DAYS, **charter):
+    async with network(6, setup=setup, **charter) as sim:
         began_at, mover = trio.current_time(), sim.devices[4]
         for second in range(3 * DAY_S):
             if second == 30:
@@ -45,6 +56,27 @@ def test_without_standing_filters_they_would():
     setup = SHORT_DAYS | {"query_timing": QueryTiming(tile_life_s=HOUR_S, standing_s=0)}
     quiet = run_virtual(requests_when_asked_at, {0, 2}, setup)
     assert quiet != run_virtual(requests_when_asked_at, {0, 31}, setup)
+
+
+def test_even_the_first_query_for_a_filter_of_the_charter_leaves_none():
+    async def requests(times_s):
+        cafes = Question("places", (("category", "cafe"),), 1000, None)
+        return await requests_when_asked_at(times_s, standing=(cafes,))
+
+    unasked = run_virtual(requests, set())
+    assert unasked == run_virtual(requests, {7, 31, 150})
+    assert unasked[-1][0] > 3 * DAY_S - HOUR_S
+
+
+@on_virtual_time
+async def test_a_new_charters_filters_are_fetched_by_every_cohort_unasked():
+    async with network(24) as sim:
+        cafes = sim.devices[0].node.charter().question(CAFES)
+        sim.devices[0].node.apply_charter(sim.amend(standing=(cafes,)))
+
+        heads = {head(sim, device).address for device in sim.devices}
+        assert len(heads) > 1
+        await until(lambda: {request.sender for request in sim.service.requests} == heads, 5)
 
 
 @pytest.mark.parametrize("fault", ["crash", "stop"])
