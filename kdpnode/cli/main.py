@@ -68,6 +68,12 @@ class _Kdp(click.Group):
         except KeyboardInterrupt:
             click.echo(err=True)
             ctx.exit(INTERRUPTED)
+        except click.NoSuchOption as error:
+            if error.option_name == "--home":
+                raise click.UsageError(
+                    "--home goes before the command: kdp --home DIR ..."
+                ) from None
+            raise
         except BrokenPipeError:
             raise  # click ends quietly.
         except OSError as error:

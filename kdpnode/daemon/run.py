@@ -67,7 +67,7 @@ async def _run_until_signal(
 
 
 async def _cancel_on_signal(signals: AsyncIterator[int], scope: trio.CancelScope) -> None:
-    # Later signals are swallowed, so that a second Ctrl-C cannot cut the goodbyes short.
+    # Trio holds later signals back until the receiver closes, so none cuts the goodbyes short.
     async for number in signals:
         log.info("stopping on %s", signal.Signals(number).name)
         scope.cancel()

@@ -23,6 +23,8 @@ from kdpnode.wire.queries import Question
 Mechanism: TypeAlias = Literal["cohort", "paper"]
 ProviderKind: TypeAlias = Literal["ogc", "overpass"]
 
+DEFAULT_K = 20
+
 # The least and the greatest value of each setting.
 LIMITS = {
     "version": (1, 2**31),
@@ -78,7 +80,7 @@ class Charter(Struct, frozen=True, kw_only=True):
     network: bytes
     version: int
     mechanism: Mechanism = "cohort"
-    k: int = 20  # A query hides among at least this many peers. Lower is weaker.
+    k: int = DEFAULT_K  # A query hides among at least this many peers. Lower is weaker.
     privacy_radius_m: float = 100.0  # The scale of an anchor's noise. Lower is weaker.
     alpha: int = 6  # A place cluster has alpha to 3 * alpha - 1 members.
     slots: int = 4  # How many peers share a cell before it is sorted anew.

@@ -40,7 +40,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     provider_ms: Annotated[float, Meta(ge=1, le=2000)] = 50.0
 
     def __post_init__(self) -> None:
-        msgspec.structs.replace(_DEFAULT, **self.charter()).__post_init__()
+        msgspec.structs.replace(_DEFAULT, **self.charter())  # A charter checks its own.
 
     def charter(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _CHARTER}

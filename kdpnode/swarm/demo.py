@@ -10,6 +10,7 @@ from kdpnode.client import Client
 from kdpnode.errors import TooFewPeers
 from kdpnode.files.city import make_city
 from kdpnode.geometry.sphere import Point, distance_m
+from kdpnode.identity.charter import DEFAULT_K
 from kdpnode.schema import Answer, Query
 from kdpnode.swarm.folder import SwarmFolder
 from kdpnode.swarm.places_server import Asked
@@ -31,12 +32,12 @@ class Demo(Struct, kw_only=True):
 
 
 def run_demo(nodes: int, progress: Progress) -> Demo:
+    if nodes < DEFAULT_K:
+        raise TooFewPeers(f"a query hides among {DEFAULT_K} nodes, so start at least that many")
     city = make_city()
     with TemporaryDirectory(prefix="kdp-demo-") as path:
         folder = SwarmFolder(Path(path))
         with start(folder, Wishes(nodes=nodes), progress, stay=False) as (manifest, health):
-            if health.shortfall:
-                raise TooFewPeers(health.shortfall)
             # Someone at the edge of the centre has a handful of pharmacies near them.
             asker, position = min(
                 zip(manifest.nodes, city.homes(nodes), strict=True),

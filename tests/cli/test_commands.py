@@ -136,6 +136,18 @@ async def test_ctrl_c_ends_quietly(api):
     assert (process.returncode, said) == (130, b"\n")
 
 
+def test_home_after_the_command_is_told_where_it_goes():
+    result = CliRunner().invoke(main, ["status", "--home", "somewhere"])
+    assert result.exit_code == 2
+    assert "before the command" in result.stderr
+
+
+def test_a_demo_too_small_to_hide_in_starts_nothing():
+    result = CliRunner().invoke(main, ["demo", "--nodes", "5"])
+    assert result.exit_code == 1
+    assert "hides among 20" in result.stderr and "Started" not in result.stderr
+
+
 def test_the_shell_completes_commands_and_options():
     def complete(line):
         words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
