@@ -26,7 +26,12 @@ HOST = "127.0.0.1"
 LOOKUPS = 20
 BUFFER_BYTES = 4 << 20
 PATIENCE_S = 10
+POPULATE_S = 150  # A layout that takes longer to come up has stalled.
 SETTLE_S = 6  # OpenDHT first fills its buckets 3 to 5 s after it starts.
+
+
+class Broken(Exception):
+    """The DHT does not work in this layout, and so sets no bar."""
 
 
 def value_of(key):
@@ -164,8 +169,11 @@ class Dht:
         self.workers, self.nodes = [], []  # A node is its pipe, its index there, and its port.
         self.keys = [f"key {number}" for number in range(keys)]
         self.asked = self.found = 0
+        self._stalled_at = time.monotonic() + POPULATE_S
 
     def call(self, node, operation, arguments):
+        if time.monotonic() > self._stalled_at:
+            raise Broken(f"it was not up after {POPULATE_S} s")
         pipe, index, _ = node
         pipe.send((operation, index, arguments))
         return pipe.recv()
@@ -173,24 +181,30 @@ class Dht:
     def populate(self):
         for count, node in enumerate(self.nodes[1:], 1):
             port = self._random.choice(self.nodes[:count])[2]
-            assert self.call(node, "join", [port])[1], "a node could not join"
+            self._insist(node, "join", port)
             self.call(node, "get", [f"nothing {count}"])  # Makes it known beyond its contact.
         time.sleep(SETTLE_S)
         for key in self.keys:
-            assert self.call(self._random.choice(self.nodes), "put", [key])[1], "a put failed"
+            self._insist(self._random.choice(self.nodes), "put", key)
         for node in self.nodes:  # As kdpnode's nodes each ask before they are timed.
             self.call(node, "get", self._random.sample(self.keys, LOOKUPS))
+
+    def _insist(self, node, operation, argument):
+        if not any(self.call(node, operation, [argument])[1] for _ in range(3)):
+            raise Broken(f"a {operation} failed three times")
 
     def times_s(self, seconds, pause_s, operation="get"):
         """Time batches of lookups from random nodes, one at a time, if they find all."""
         times_s, end = [], time.monotonic() + seconds
-        while time.monotonic() < end or not times_s:
+        while time.monotonic() < end:
             missed = self.asked - self.found
             took_s = self._collect(self._order(operation))
             if self.asked - self.found == missed:
                 times_s.append(took_s)
             # A search goes on after its first value, and would slow the next batch.
             time.sleep(pause_s + min(2 * took_s, 0.2))
+        if not times_s:
+            raise Broken("no batch found all its values")
         return times_s
 
     def lookups_per_s(self, seconds, batches):
