@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import trio
 
@@ -24,6 +24,7 @@ M = TypeVar("M", bound=Message)
 # Returns the reply, or None for `Ok`, or raises `Declined`. A plain function runs as the frame
 # arrives, so such handlers see a peer's messages in order.
 Handler = Callable[[Credential, M], Message | Awaitable[Message | None] | None]
+_Route: TypeAlias = tuple[Callable[[Credential, Any], Any], bool]  # A handler, and if it waits.
 
 
 class _Dial:
@@ -57,7 +58,7 @@ class Peers:
         self._running = False
         self._dials: dict[Contact, _Dial] = {}
         self._seed_ids: dict[Contact, bytes] = {}
-        self._handlers: dict[tuple[type, str | None], tuple[Handler[Any], bool]] = {}
+        self._handlers: dict[tuple[type, str | None], _Route] = {}
 
     async def run(self, *, task_status: trio.TaskStatus[None]) -> NoReturn:
         async with trio.open_nursery() as self._nursery:
@@ -233,7 +234,6 @@ class Peers:
                 reply = handler(link.peer, request)
             except Declined as error:
                 reply = Refused(str(error))
-            assert not isinstance(reply, Awaitable)
             link.reply(serial, Ok() if reply is None else reply)
         elif link.serving >= limits.MAX_SERVING:
             link.reply(serial, Refused("too many requests in flight"))
@@ -250,17 +250,15 @@ class Peers:
             link.serving -= 1
 
     async def _answer(self, sender: Credential, request: Message) -> Message:
-        handler, _ = self._handler_of(request)
+        handler, waits = self._handler_of(request)
         try:
-            reply = handler(sender, request)
-            if isinstance(reply, Awaitable):
-                reply = await reply
+            reply = await handler(sender, request) if waits else handler(sender, request)
         except Declined as error:
             return Refused(str(error))
         return Ok() if reply is None else reply
 
-    def _handler_of(self, request: Message) -> tuple[Handler[Any], bool]:
+    def _handler_of(self, request: Message) -> _Route:
         return self._handlers.get((type(request), getattr(request, "ring", None)), _UNHANDLED)
 
 
-_UNHANDLED: tuple[Handler[Any], bool] = (lambda *_: Refused("unknown message"), False)
+_UNHANDLED: _Route = (lambda *_: Refused("unknown message"), False)
