@@ -33,6 +33,17 @@ async def test_a_link_is_tls_1_3_and_shows_the_nodes_certificate(network, node):
     assert subject["commonName"] == node.peers.me.id.hex()
 
 
+async def test_a_session_cannot_be_resumed(network, node):
+    context, session = network.tls(network.identity()), None
+    for _ in range(2):
+        async with trio.SSLStream(await network.dial(node), context) as stream:
+            if session:
+                stream.session = session
+            await stream.receive_some()  # Any ticket comes before the node's Hello.
+            assert not stream.session_reused
+            session = stream.session
+
+
 async def test_tls_1_2_is_refused(network, node):
     context = network.tls(network.identity())
     context.maximum_version = ssl.TLSVersion.TLSv1_2
