@@ -45,7 +45,12 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True
             raise BadInput(f"a filter may have at most {MAX_FILTER_PAIRS} pairs")
         if "" in self.filter:
             raise BadInput("a filter's property names may not be empty")
-        if sum(len(f"{k}{v}".encode()) for k, v in self.filter.items()) > MAX_FILTER_BYTES:
+        try:
+            size = sum(len(f"{k}{v}".encode()) for k, v in self.filter.items())
+            f"{self.provider}".encode()
+        except UnicodeEncodeError:
+            raise BadInput("a query's text must be valid UTF-8") from None
+        if size > MAX_FILTER_BYTES:
             raise BadInput(f"a filter may be at most {MAX_FILTER_BYTES} bytes long")
 
 

@@ -74,17 +74,14 @@ def query(
     provider: str | None,
     explain: bool,
 ) -> Call[Answer]:
-    try:
-        query = Query(
-            filter=dict(filter or {}),
-            within_m=within_m,
-            nearest=nearest,
-            provider=provider,
-            explain=explain,
-        )
-        return Call("POST", "/v1/query", _json(query), Answer)
-    except UnicodeEncodeError:
-        raise BadInput("a query's text must be valid UTF-8") from None
+    query = Query(
+        filter=dict(filter or {}),
+        within_m=within_m,
+        nearest=nearest,
+        provider=provider,
+        explain=explain,
+    )
+    return Call("POST", "/v1/query", _json(query), Answer)
 
 
 def apply_charter(signed: bytes) -> Call[CharterHeld]:

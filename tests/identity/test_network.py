@@ -71,6 +71,7 @@ def test_a_filter_stands_until_it_is_removed_or_its_provider_is():
     assert "says this already" in kdp("network stand --dir net 'kind=a cafe' --within 2km").stdout
     assert standing("network set --dir net -k 5") == [cafes]
     refused("network stand --dir net kind=bar --provider maps", "It has: shops")
+    refused("network stand --dir net kind=\udcff", "UTF-8")
     refused("network stand --dir net 'kind=a cafe' --remove", "no standing filter")
     listed = kdp("network list --dir net").stdout.partition("Standing: ")[2].splitlines()[0]
     assert standing(f"network stand --dir net {listed} --remove") == []
