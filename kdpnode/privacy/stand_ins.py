@@ -65,10 +65,11 @@ class CohortGroup:
         }
         points = {line: anchor_in(line[1]) for line in lines if recheck or line not in kept}
         keys = {line: place_key(point) for line, point in points.items()}
-        # A noise point is a member's anchor, so that member is in the cluster that owns it.
+        # A noise point is a member's anchor, so that member is in the cluster that owns it. A lone
+        # one is most likely that of a member on the move, which has not got there yet.
         contacts = {member.id: member.contact for member in cohort.members}
-        residents = {key: contacts[peer] for (peer, _), key in keys.items()}
-        owners = {} if cohort.alone else await self._place.owners(list(residents), residents)
+        residents = {key: contacts[peer] for (peer, _), key in keys.items() if len(keys) > 1}
+        owners = {} if cohort.alone else await self._place.owners([*keys.values()], residents)
         clusters = {view.start: view for view in owners.values()}
         outsiders = {
             start: [pair for pair in anchored(view) if not cohort.owns(pair[0])]
