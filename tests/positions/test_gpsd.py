@@ -21,7 +21,7 @@ def port():
 
 
 async def test_real_gpsd_is_followed_through_a_late_start_and_a_restart(tmp_path, caplog, port):
-    require("gpsfake")  # Now, as a nursery would wrap the skip.
+    require("gpsd")  # Now, as a nursery would wrap the skip.
     async with following(follow_gpsd, ("127.0.0.1", port)) as reported:
         await until(lambda: "cannot connect" in caplog.text)
         for lat in (-33.875, 48.125):

@@ -1,12 +1,14 @@
-"""A real gpsd, fed by gpsfake from NMEA logs that the tests write."""
+"""A real gpsd, fed from NMEA logs that the tests write.
 
-import os
-import signal
+Not by gpsfake, which can reach gpsd's control socket before it listens, and then adds no receiver.
+"""
+
 import socket
 import subprocess
-import tempfile
+import threading
 from contextlib import contextmanager, suppress
 from functools import reduce
+from itertools import cycle
 from operator import xor
 
 from tests.support.programs import require
@@ -44,27 +46,40 @@ def reserved_port():
 @contextmanager
 def running_gpsd(log, *, port=None, cycle_s=0.02):
     """Loop `log` through a gpsd on loopback, a sentence every `cycle_s`. Yield its address."""
-    [gpsfake] = require("gpsfake")
-    # The folder is for gpsd's control socket.
-    with reserved_port() as spare, tempfile.TemporaryDirectory() as scratch:
+    [gpsd] = require("gpsd")
+    with reserved_port() as spare, _receiver(log, cycle_s) as device:
         address = ("127.0.0.1", port or spare)
-        process = subprocess.Popen(
-            [gpsfake, "-q", "-P", str(address[1]), "-c", str(cycle_s), str(log)],
-            env={**os.environ, "TMPDIR": scratch},
-            stdin=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        memory = str(0x4770_0000 + address[1])  # Keeps it off any other gpsd's shared memory.
+        command = [gpsd, "-N", "-n", "-b", "-S", str(address[1]), device]
+        process = subprocess.Popen(command, env={"GPSD_SHM_KEY": memory}, stdin=subprocess.DEVNULL)
         try:
             wait_for(lambda: process.poll() is not None or _accepts(address))
-            assert process.poll() is None, "gpsfake exited"
+            assert process.poll() is None, "gpsd exited"
             yield address
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)  # Its group holds gpsd too.
+            process.kill()
             process.wait()
-            wait_for(lambda: not _accepts(address))
-            # gpsfake keys gpsd's shared memory by the port, and a killed gpsd leaves it behind.
-            subprocess.run(["ipcrm", "-M", str(0x4770_0000 + address[1])], capture_output=True)
+            subprocess.run(["ipcrm", "-M", memory], capture_output=True)
+
+
+@contextmanager
+def _receiver(log, cycle_s):
+    """Yield gpsd's name for a receiver that sends the log over TCP, round and round."""
+    stopped = threading.Event()
+
+    def send():
+        with suppress(OSError), listener.accept()[0] as stream:
+            for line in cycle(log.read_bytes().splitlines(keepends=True)):
+                stream.sendall(line)
+                if stopped.wait(cycle_s):
+                    return
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=send, daemon=True).start()
+        try:
+            yield f"tcp://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            stopped.set()
 
 
 def _angle(degrees, width, hemispheres):

@@ -41,7 +41,7 @@ def require(*programs):
     """Return the programs' paths. Without one the test is skipped, or fails if `CI` is set."""
     import pytest  # The benchmarks use this module, and run without it.
 
-    paths = [shutil.which(program) for program in programs]
+    paths = [shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin") for program in programs]
     if missing := [name for name, path in zip(programs, paths, strict=True) if not path]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {' and '.join(missing)}")
     return paths
