@@ -19,6 +19,7 @@ SYSTEMS = ["opendht", "kademlia", "kdpnode"]
 FILTERS = {"pharmacies": PHARMACIES, "restaurants": RESTAURANTS}
 CAFES = {"filter": {"category": "cafe"}, "within_m": 1000}
 IN_FLIGHT = (2, 8, 32)  # Queries, or batches of lookups. Each system gets its best.
+LEAST_FOUND = 0.95
 
 
 def measure_layout(dht, name, args):
@@ -31,6 +32,7 @@ def measure_layout(dht, name, args):
     rate = max(dht.lookups_per_s(args.seconds / 3, count) for count in IN_FLIGHT)
     notes += [f"{rate:,.0f} lookups a second", f"{dht.pss_mib():.1f} MiB a node"]
     notes.append(f"{dht.asked - dht.found} of {dht.asked:,} values missed")
+    assert dht.found >= LEAST_FOUND * dht.asked, f"{name} does not find its values: {notes[-1]}"
     return (percentile(times_s, 0.5), percentile(times_s, 0.99), rate), "; ".join(notes)
 
 
