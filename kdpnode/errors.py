@@ -34,6 +34,10 @@ class AnswerTooLarge(KdpError):
     slug, status, title = "answer-too-large", 422, "Too many places match"
 
 
+class BeyondAtlas(KdpError):
+    slug, status, title = "beyond-atlas", 422, "The atlas does not cover this query"
+
+
 class TooManyQueries(KdpError):
     slug, status, title = "too-many-queries", 429, "Queries are coming too fast"
 
@@ -48,6 +52,10 @@ class TooFewPeers(KdpError):
 
 class Repairing(KdpError):
     slug, status, title = "repairing", 503, "The network is still repairing"
+
+
+class AtlasLoading(KdpError):
+    slug, status, title = "atlas-loading", 503, "The atlas is still loading"
 
 
 class NotCovered(KdpError):

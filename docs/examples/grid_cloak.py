@@ -28,8 +28,8 @@ class GridCloak(System):
     name = "grid"
     shares_ring = True
 
-    def mechanism(self, parts):
-        return Squares(parts)
+    def mechanism(self, context):
+        return Squares(context)
 
     def weigh(self, facts, seen, earlier):
         square = seen.probes[0].centre

@@ -13,7 +13,7 @@ import trio
 from kdpnode.api.http import Guard, Request
 from kdpnode.api.problems import Unauthorized, WrongHost
 from kdpnode.errors import KdpError
-from kdpnode.identity.storage import read_file, write_private
+from kdpnode.storage.private import read_file, write_private
 
 HOST = "127.0.0.1"
 _LOOPBACK_HOST = re.compile(rb"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)

@@ -8,8 +8,8 @@ from kdpnode.cli.output import json_option, print_json
 from kdpnode.cli.paths import FILE
 from kdpnode.client import Client
 from kdpnode.errors import BadInput
-from kdpnode.identity.home import Home
-from kdpnode.identity.storage import read_file
+from kdpnode.storage.home import Home
+from kdpnode.storage.private import read_file
 
 
 @click.group()

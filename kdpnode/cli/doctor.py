@@ -7,16 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import click
 
+from kdpnode.address import parse_address
 from kdpnode.cli import checks
 from kdpnode.cli.checks import Finding
 from kdpnode.cli.output import json_option, print_json, print_table
 from kdpnode.client import Client
 from kdpnode.daemon.settings import Settings, load_settings
 from kdpnode.errors import KdpError
-from kdpnode.identity.address import parse_address
 from kdpnode.identity.charter import open_charter
 from kdpnode.identity.device import load_charter, load_identity
-from kdpnode.identity.home import Home
+from kdpnode.storage.home import Home
 
 TIMEOUT_S = 3
 

@@ -9,9 +9,9 @@ from kdpnode.cli.output import json_option
 from kdpnode.cli.paths import FILE
 from kdpnode.cli.steps import charter_lines, quote, report
 from kdpnode.identity import invites
-from kdpnode.identity.home import Home
 from kdpnode.identity.invites import Invite, day
-from kdpnode.identity.storage import load_given
+from kdpnode.storage.home import Home
+from kdpnode.storage.private import load_given
 
 
 @click.command()

@@ -11,7 +11,7 @@ from kdpnode.cli.output import plain
 from kdpnode.cli.paths import FOLDER
 from kdpnode.daemon.process import ungrouped
 from kdpnode.errors import KdpError
-from kdpnode.identity.home import Home, default_home
+from kdpnode.storage.home import Home, default_home
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

@@ -10,9 +10,9 @@ import trio
 
 from kdpnode.cli.paths import FOLDER
 from kdpnode.client import Client
-from kdpnode.identity.home import Home
 from kdpnode.map.server import serve_map
 from kdpnode.map.watch import Watch
+from kdpnode.storage.home import Home
 from kdpnode.swarm import processes
 from kdpnode.swarm.folder import SwarmFolder
 

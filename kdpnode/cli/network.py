@@ -17,8 +17,8 @@ from kdpnode.identity.certificates import expiry_state
 from kdpnode.identity.invites import Request, day
 from kdpnode.identity.network import KEY_FILE, Device, Network, create_network, open_network
 from kdpnode.identity.settings import NetworkSettings
-from kdpnode.identity.storage import load_given
 from kdpnode.schema import Query
+from kdpnode.storage.private import load_given
 
 _folder_option = click.option(
     "--dir",

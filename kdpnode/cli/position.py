@@ -7,7 +7,7 @@ import click
 from kdpnode.cli.output import format_age, json_option, print_json
 from kdpnode.client import Client
 from kdpnode.geometry.text import parse_point
-from kdpnode.identity.home import Home
+from kdpnode.storage.home import Home
 
 
 # A southern latitude looks like an option.

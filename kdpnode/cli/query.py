@@ -5,8 +5,8 @@ import click
 from kdpnode.cli.output import json_option, print_answer, print_json
 from kdpnode.cli.wanted import query_options
 from kdpnode.client import Client
-from kdpnode.identity.home import Home
 from kdpnode.schema import Query
+from kdpnode.storage.home import Home
 
 
 @click.command()

@@ -7,11 +7,11 @@ import click
 from msgspec.structs import replace
 from setproctitle import setproctitle
 
+from kdpnode.address import format_address, parse_address
 from kdpnode.daemon.settings import DEFAULT_LISTEN, Settings, load_settings
 from kdpnode.errors import BadInput
 from kdpnode.geometry.text import parse_point
-from kdpnode.identity.address import format_address, parse_address
-from kdpnode.identity.home import Home
+from kdpnode.storage.home import Home
 
 DEFAULT_GPSD = "127.0.0.1:2947"
 SOURCES = ("gpsd", "gpx", "nmea")

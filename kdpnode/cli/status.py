@@ -13,8 +13,8 @@ from kdpnode.cli.output import (
     print_table,
 )
 from kdpnode.client import Client
-from kdpnode.identity.home import Home
 from kdpnode.schema import PAPER_WARNING, NetworkStatus, RingStatus, Status
+from kdpnode.storage.home import Home
 
 SHORT_ID = 12
 

@@ -57,17 +57,17 @@ def up(
     """
     from kdpnode.files.devices import read_devices
     from kdpnode.files.places import read_places
-    from kdpnode.swarm.prepare import Wishes
+    from kdpnode.swarm.prepare import SwarmOptions
     from kdpnode.swarm.up import start
 
     began = time.monotonic()
-    wishes = Wishes(
+    options = SwarmOptions(
         nodes=nodes,
         devices=read_devices(devices) if devices else None,
         places=read_places(places) if places else None,
         settings=settings,
     )
-    with showing_progress() as progress, start(folder, wishes, progress, stay=True) as started:
+    with showing_progress() as progress, start(folder, options, progress, stay=True) as started:
         manifest, health = started
     _warn(health)
     if as_json:

@@ -9,7 +9,7 @@ import h11
 import msgspec
 
 from kdpnode.errors import BadInput, KdpError
-from kdpnode.identity.home import Home, default_home
+from kdpnode.storage.home import Home, default_home
 
 # Longer than a node's own deadline for a query, so that its account of a failure arrives first.
 TIMEOUT_S = 30.0

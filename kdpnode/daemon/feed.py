@@ -4,10 +4,10 @@ from pathlib import Path
 
 import trio
 
+from kdpnode.address import parse_address
 from kdpnode.daemon.settings import Settings
 from kdpnode.errors import BadInput
 from kdpnode.geometry.sphere import Point
-from kdpnode.identity.address import parse_address
 from kdpnode.node.node import Node
 from kdpnode.positions.gpsd import follow_gpsd
 from kdpnode.positions.gpx import replay_gpx

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kdpnode.errors import KdpError
-from kdpnode.identity.home import Home
+from kdpnode.storage.home import Home
 
 # 1,000 connections to peers, the API's on both its sockets, providers and files, with room over.
 DESCRIPTORS = 4096

@@ -14,6 +14,7 @@ from contextlib import ExitStack
 import trio
 from msgspec.structs import replace
 
+from kdpnode.address import format_address, parse_address
 from kdpnode.api.http import serve
 from kdpnode.api.loopback import HOST, bearer_guard, listen_on_loopback, stored_token
 from kdpnode.api.routes import routes_for
@@ -22,11 +23,10 @@ from kdpnode.daemon.feed import feed_positions
 from kdpnode.daemon.process import hold_lock, raise_descriptor_limit, ungrouped
 from kdpnode.daemon.settings import Settings
 from kdpnode.geometry.sphere import Point
-from kdpnode.identity.address import format_address, parse_address
-from kdpnode.identity.home import Home
-from kdpnode.identity.storage import load, save
 from kdpnode.node.clock import SuspendAwareClock
 from kdpnode.node.device import open_node
+from kdpnode.storage.home import Home
+from kdpnode.storage.private import load, save
 
 log = logging.getLogger(__name__)
 

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from kdpnode.identity.home import Home
-from kdpnode.identity.storage import load
+from kdpnode.storage.home import Home
+from kdpnode.storage.private import load
 
 DEFAULT_LISTEN = "[::]:7420"  # Every interface, IPv4 and IPv6.
 

@@ -9,6 +9,10 @@ Geometry: TypeAlias = dict[str, Any]
 # Property names and the values they must all have, sorted by name.
 Filter: TypeAlias = tuple[tuple[str, str], ...]
 
+# What a layer keeps of a provider: properties that must all hold, sorted by name. None stands for
+# any value. With no pair, it is all that the provider's kind keeps by default.
+Selection: TypeAlias = tuple[tuple[str, str | None], ...]
+
 
 class Feature(Struct, tag_field="type", tag="Feature", omit_defaults=True, kw_only=True):
     id: str | int | float | None = None

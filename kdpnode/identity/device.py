@@ -16,8 +16,8 @@ from kdpnode.identity.certificates import (
     parse_certificate,
     read_credential,
 )
-from kdpnode.identity.home import Home
-from kdpnode.identity.storage import load, read_file, write_private
+from kdpnode.storage.home import Home
+from kdpnode.storage.private import load, read_file, write_private
 
 Key: TypeAlias = Annotated[bytes, Meta(min_length=KEY_BYTES, max_length=KEY_BYTES)]
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from kdpnode.address import parse_address
 from kdpnode.errors import BadInput, KdpError
-from kdpnode.identity.address import parse_address
 from kdpnode.identity.authority import make_keys
 from kdpnode.identity.certificates import KEY_BYTES, Credential, raw_key_id
 from kdpnode.identity.charter import Charter, open_charter
@@ -21,8 +21,8 @@ from kdpnode.identity.device import (
     load_secret,
     save_charter,
 )
-from kdpnode.identity.home import Home
-from kdpnode.identity.storage import load, read_file, save
+from kdpnode.storage.home import Home
+from kdpnode.storage.private import load, read_file, save
 
 
 class Request(Struct, frozen=True, kw_only=True, tag="request"):

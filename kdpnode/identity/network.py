@@ -10,15 +10,15 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kdpnode.address import format_address, parse_address
 from kdpnode.errors import BadInput, KdpError
-from kdpnode.identity.address import format_address, parse_address
 from kdpnode.identity.authority import DEFAULT_VALID_S, Authority, make_keys
 from kdpnode.identity.certificates import parse_certificate, public_key_of, raw_key_id
 from kdpnode.identity.charter import Charter, open_charter
 from kdpnode.identity.device import Key, Keys
 from kdpnode.identity.invites import Invite, Request, export
 from kdpnode.identity.settings import NetworkSettings, first_charter, next_charter
-from kdpnode.identity.storage import load, locked, read_file, save, write_private
+from kdpnode.storage.private import load, locked, read_file, save, write_private
 from kdpnode.wire.links import Role
 
 KEY_FILE = "network-key.json"

@@ -11,7 +11,7 @@ from kdpnode.geometry.sphere import Disc
 from kdpnode.lab.nagdp import RADIUS_STEP_M
 from kdpnode.lab.system import Facts, Floats, Sighting, System, only
 from kdpnode.privacy.cohort import Cohort
-from kdpnode.privacy.mechanism import Parts
+from kdpnode.privacy.mechanism import MechanismContext
 
 HINT = float(np.log(20))  # The odds in favour of a member at whom an oddity points.
 
@@ -25,8 +25,8 @@ class Cohorts(System):
 
     name, rings = "cohort", "cohort"
 
-    def mechanism(self, parts: Parts) -> Cohort:
-        return Cohort(parts)
+    def mechanism(self, context: MechanismContext) -> Cohort:
+        return Cohort(context)
 
     def weigh(self, facts: Facts, seen: Sighting, earlier: Sequence[Sighting]) -> Floats:
         fits = np.array(

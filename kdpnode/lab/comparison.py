@@ -20,7 +20,7 @@ from kdpnode.lab.nutpp import FullSort
 from kdpnode.lab.settings import Settings
 from kdpnode.lab.stage import CATEGORY, SLOW_RINGS, Stage, staged
 from kdpnode.lab.system import Facts, Sighting, Spots, System
-from kdpnode.privacy.mechanism import Mechanism, Parts
+from kdpnode.privacy.mechanism import Mechanism, MechanismContext
 from kdpnode.privacy.timing import QueryTiming
 from kdpnode.tasks import gather
 from kdpnode.wire.queries import Outcome, Question
@@ -62,8 +62,8 @@ class Record:
 class Turns:
     """The mechanisms of the systems that share a node. One has the turn."""
 
-    def __init__(self, systems: Sequence[System], parts: Parts) -> None:
-        self._all = {system.name: system.mechanism(parts) for system in systems}
+    def __init__(self, systems: Sequence[System], context: MechanismContext) -> None:
+        self._all = {system.name: system.mechanism(context) for system in systems}
         self.ring = self._all[systems[0].name].ring
         self.give(systems[0].name)
 
@@ -111,7 +111,7 @@ async def compare(
         settings,
         seed,
         rings=rings,
-        mechanism=lambda parts: Turns(systems, parts),
+        mechanism=lambda context: Turns(systems, context),
         ring_timing=TIMERS[rings],
         timing=NO_CACHE,
         places=places_among(people, seed),
@@ -189,5 +189,5 @@ async def _ask_all(stage: Stage, record: Record, name: str, hour: int) -> None:
 def _facts(stage: Stage, hour: int) -> Facts:
     devices = stage.sim.devices
     positions = [stage.people.at(hour, device.index) for device in devices]
-    anchors = [d.node.whereabouts.anchor or p for d, p in zip(devices, positions, strict=True)]
+    anchors = [d.node.tracker.anchor or p for d, p in zip(devices, positions, strict=True)]
     return Facts([device.id for device in devices], Spots(positions), Spots(anchors), stage.heads())

@@ -14,7 +14,7 @@ import numpy as np
 from kdpnode.geometry.noise import KEPT_SHARE, radius_quantile
 from kdpnode.geometry.sphere import Point, distance_m, travel
 from kdpnode.lab.system import Facts, Floats, Sighting, System
-from kdpnode.privacy.mechanism import Parts
+from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.paper import Paper
 from kdpnode.privacy.search import Group
 from kdpnode.wire.queries import NoisePoint
@@ -50,17 +50,17 @@ class Budget:
 
 
 class Predictive(Paper):
-    def __init__(self, parts: Parts, accuracy_m: float) -> None:
-        super().__init__(parts)
+    def __init__(self, context: MechanismContext, accuracy_m: float) -> None:
+        super().__init__(context)
         self._accuracy_m = accuracy_m
         self._budget = Budget(accuracy_m)
         self._report: Point | None = None
 
     async def group(self, position: Point) -> Group:
         if self._budget.spent():
-            self.parts.peers.counters[BUDGETS_SPENT] += 1
+            self.context.peers.counters[BUDGETS_SPENT] += 1
             self._budget, self._report = Budget(self._accuracy_m), None
-        budget, random, last = self._budget, self.parts.random, self._report
+        budget, random, last = self._budget, self.context.random, self._report
         blur_m = random.expovariate(budget.test_epsilon) * random.choice((-1, 1))
         if last and distance_m(position, last) <= min(
             budget.threshold_m + blur_m, budget.margin_m()
@@ -79,8 +79,8 @@ class Geo(System):
 
     name, shares_ring = "geo", True
 
-    def mechanism(self, parts: Parts) -> Predictive:
-        return Predictive(parts, self.settings.accuracy_m)
+    def mechanism(self, context: MechanismContext) -> Predictive:
+        return Predictive(context, self.settings.accuracy_m)
 
     def weigh(self, facts: Facts, seen: Sighting, earlier: Sequence[Sighting]) -> Floats:
         budget, last = self._replay(earlier)

@@ -10,7 +10,7 @@ from kdpnode.errors import Repairing
 from kdpnode.geometry.sphere import Point, distance_m
 from kdpnode.lab.system import RULED_OUT, Facts, Floats, Sighting, System
 from kdpnode.overlay.keys import clockwise, key_before
-from kdpnode.privacy.mechanism import Parts
+from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.paper import Paper
 from kdpnode.privacy.search import Group
 from kdpnode.privacy.stand_ins import anchored
@@ -21,10 +21,10 @@ from kdpnode.wire.rings import View
 
 class Cloaking(Paper):
     async def group(self, position: Point) -> Group:
-        k, own = self.parts.charter().k, self._cluster()
-        below = self.parts.random.randrange(k)
+        k, own = self.context.charter().k, self._cluster()
+        below = self.context.random.randrange(k)
         row, start, end = _in_order(own), own.start, own.end
-        first = [peer for peer, _ in row].index(self.parts.peers.me.id) - below
+        first = [peer for peer, _ in row].index(self.context.peers.me.id) - below
         while first < 0 or first + k > len(row):
             # Only a side that is still short is looked up.
             short_below, short_above = first < 0, first + k > len(row)
@@ -60,8 +60,8 @@ class MobiHide(System):
 
     name, shares_ring = "mobihide", True
 
-    def mechanism(self, parts: Parts) -> Cloaking:
-        return Cloaking(parts)
+    def mechanism(self, context: MechanismContext) -> Cloaking:
+        return Cloaking(context)
 
     def weigh(self, facts: Facts, seen: Sighting, earlier: Sequence[Sighting]) -> Floats:
         rows = _rows_by_centre(facts, self.settings.k).get(seen.probes[0].centre, [])

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from kdpnode.geometry.noise import scale_m
 from kdpnode.lab.system import Facts, Floats, Sighting, Spots, System, only
-from kdpnode.privacy.mechanism import Parts
+from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.paper import Paper
 
 RADIUS_STEP_M = 100.0  # What a probe's radius is rounded up to.
@@ -23,8 +23,8 @@ class Kdp(System):
 
     name, shares_ring = "paper", True
 
-    def mechanism(self, parts: Parts) -> Paper:
-        return Paper(parts)
+    def mechanism(self, context: MechanismContext) -> Paper:
+        return Paper(context)
 
     def weigh(self, facts: Facts, seen: Sighting, earlier: Sequence[Sighting]) -> Floats:
         scale = scale_m(self.settings.privacy_radius_m / 2)  # Equation 11, in most cells.

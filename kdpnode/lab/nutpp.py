@@ -12,7 +12,7 @@ from kdpnode.geometry.sphere import Point
 from kdpnode.identity.certificates import Credential
 from kdpnode.lab.nagdp import Kdp
 from kdpnode.overlay.keys import ZERO, clockwise
-from kdpnode.privacy.mechanism import Parts
+from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.paper import Paper
 from kdpnode.tasks import Alarm
 from kdpnode.wire.codec import Message
@@ -39,16 +39,16 @@ class Sorted(Message, frozen=True):
 
 
 class FullSort(Paper):
-    def __init__(self, parts: Parts) -> None:
-        super().__init__(parts)
+    def __init__(self, context: MechanismContext) -> None:
+        super().__init__(context)
         self.rank: int | None = None
         self.sampled = True  # The lab lets most moves pass unsorted: each costs a message a user.
         self._due = False
         self._moved, self._done = Alarm(), trio.Event()
         self._lock = trio.Lock()
-        parts.peers.handle(Sort, self._on_sort)
-        parts.peers.handle(Ranked, lambda _, ranked: setattr(self, "rank", ranked.rank))
-        parts.peers.handle(Sorted, lambda *_: self._done.set())
+        context.peers.handle(Sort, self._on_sort)
+        context.peers.handle(Ranked, lambda _, ranked: setattr(self, "rank", ranked.rank))
+        context.peers.handle(Sorted, lambda *_: self._done.set())
 
     def show(self, position: Point | None) -> Point | None:
         if position != self.position and self.sampled:
@@ -68,7 +68,7 @@ class FullSort(Paper):
     async def _sort(self) -> None:
         async with self._lock:
             while self._due:
-                state, peers = self.ring.state, self.parts.peers
+                state, peers = self.ring.state, self.context.peers
                 while not state.current:
                     await state.changed.wait()
                 position, self._done = self.position, trio.Event()
@@ -80,13 +80,13 @@ class FullSort(Paper):
                     self._due = position != self.position
 
     def _send(self, contact: Contact, token: Sort) -> None:
-        if contact.id == self.parts.peers.me.id:
-            self._on_sort(self.parts.peers.me, token)
+        if contact.id == self.context.peers.me.id:
+            self._on_sort(self.context.peers.me, token)
         else:
-            self.parts.peers.notify(contact, token)
+            self.context.peers.notify(contact, token)
 
     def _on_sort(self, sender: Credential, token: Sort) -> None:
-        view, peers = self.ring.state.view, self.parts.peers
+        view, peers = self.ring.state.view, self.context.peers
         if view is None:
             return
         if not self.ring.state.headed:
@@ -104,13 +104,13 @@ class FullSort(Paper):
         self._send(following, Sort(token.mover, token.rank + len(members)))
 
     def _finish(self, mover: Contact) -> None:
-        if mover.id == self.parts.peers.me.id:
+        if mover.id == self.context.peers.me.id:
             self._done.set()
-        self.parts.peers.notify(mover, Sorted())
+        self.context.peers.notify(mover, Sorted())
 
 
 class Nutpp(Kdp):
     name = "nutpp"
 
-    def mechanism(self, parts: Parts) -> FullSort:
-        return FullSort(parts)
+    def mechanism(self, context: MechanismContext) -> FullSort:
+        return FullSort(context)

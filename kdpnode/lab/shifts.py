@@ -20,7 +20,7 @@ from kdpnode.lab.settings import Settings
 from kdpnode.lab.stage import MOVE_GAP_S, SESSION, SLOW_RINGS, Stage, staged
 from kdpnode.overlay.rules import RingTiming
 from kdpnode.privacy.cohort import Cohort
-from kdpnode.privacy.mechanism import Parts
+from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.timing import QueryTiming
 from kdpnode.tasks import gather
 from kdpnode.wire.queries import Question
@@ -81,7 +81,7 @@ class Watched(Cohort):
     One network so serves for the series with standing filters and for those without.
     """
 
-    def __init__(self, parts: Parts, read: Callable[[str, int], bool]) -> None:
+    def __init__(self, parts: MechanismContext, read: Callable[[str, int], bool]) -> None:
         """`read` is given the head's address and the series, and says whether it may stand."""
         super().__init__(replace(parts, ring_timing=replace(parts.ring_timing, rotation_s=TERM_S)))
         let_stand = self.standing.asked

@@ -20,7 +20,7 @@ from kdpnode.lab.datasets import Population
 from kdpnode.lab.settings import Settings
 from kdpnode.overlay.rules import RingTiming
 from kdpnode.overlay.state import RingState
-from kdpnode.privacy.mechanism import Mechanism, Parts
+from kdpnode.privacy.mechanism import Mechanism, MechanismContext
 from kdpnode.privacy.timing import QueryTiming
 from kdpnode.schema import Answer, Query
 from kdpnode.sim.network import Delay
@@ -95,9 +95,9 @@ class Stage:
     def move(self, user: int, hour: int) -> bool:
         """Return whether the user's anchor has changed."""
         node = self.sim.devices[user].node
-        before = node.whereabouts.anchor
+        before = node.tracker.anchor
         node.move(self.people.at(hour, user))
-        moved = node.whereabouts.anchor != before
+        moved = node.tracker.anchor != before
         self.tally["moves"] += moved
         return moved
 
@@ -178,7 +178,7 @@ async def staged(
     seed: int,
     *,
     rings: Rings,
-    mechanism: Callable[[Parts], Mechanism],
+    mechanism: Callable[[MechanismContext], Mechanism],
     ring_timing: RingTiming,
     timing: QueryTiming,
     places: Sequence[Feature] = (),

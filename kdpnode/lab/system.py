@@ -15,7 +15,7 @@ from kdpnode.geometry.places import unit_vectors
 from kdpnode.geometry.sphere import EARTH_RADIUS_M, Box, Disc, Point
 from kdpnode.identity import charter
 from kdpnode.lab.settings import Settings
-from kdpnode.privacy.mechanism import Mechanism, Parts
+from kdpnode.privacy.mechanism import Mechanism, MechanismContext
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -72,7 +72,7 @@ class System(ABC):
         self.settings = settings
 
     @abstractmethod
-    def mechanism(self, parts: Parts) -> Mechanism:
+    def mechanism(self, context: MechanismContext) -> Mechanism:
         """Make one node's mechanism."""
 
     @abstractmethod

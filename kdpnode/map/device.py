@@ -6,8 +6,8 @@ from kdpnode.client import AsyncClient
 from kdpnode.daemon.settings import load_settings
 from kdpnode.errors import BadInput, NoPosition
 from kdpnode.geometry.sphere import Point
-from kdpnode.identity.home import Home
 from kdpnode.schema import Position, Status
+from kdpnode.storage.home import Home
 
 
 class Device(Struct, kw_only=True):

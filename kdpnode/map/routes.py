@@ -9,10 +9,10 @@ from kdpnode.api.http import Handler, Request, Response, Routes
 from kdpnode.api.problems import NotFound
 from kdpnode.api.requests import position_from_body, query_from_body
 from kdpnode.client import AsyncClient
-from kdpnode.identity.home import Home
 from kdpnode.map import device
 from kdpnode.map.access import Access
 from kdpnode.map.watch import Watch
+from kdpnode.storage.home import Home
 
 MEDIA_TYPES = {
     "html": "text/html",

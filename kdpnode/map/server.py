@@ -11,10 +11,10 @@ import trio
 
 from kdpnode.api.http import serve
 from kdpnode.api.loopback import HOST, listen_on_loopback
-from kdpnode.identity.home import Home
 from kdpnode.map.access import Access
 from kdpnode.map.routes import routes_for
 from kdpnode.map.watch import Watch
+from kdpnode.storage.home import Home
 
 
 async def serve_map(

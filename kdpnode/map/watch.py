@@ -11,9 +11,9 @@ from msgspec import Struct
 from kdpnode.client import AsyncClient
 from kdpnode.errors import KdpError
 from kdpnode.geometry.sphere import Point
-from kdpnode.identity.home import Home
+from kdpnode.ring_check import RingName
 from kdpnode.schema import RingStatus, Status
-from kdpnode.swarm.check import RingName
+from kdpnode.storage.home import Home
 from kdpnode.swarm.folder import SwarmFolder
 from kdpnode.tasks import gather
 

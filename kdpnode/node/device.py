@@ -13,14 +13,14 @@ import trio
 from kdpnode.errors import KdpError
 from kdpnode.identity.charter import ProviderSpec
 from kdpnode.identity.device import Identity, load_charter, load_identity, save_charter
-from kdpnode.identity.home import Home
-from kdpnode.identity.storage import load, read_file
 from kdpnode.node.memory import Memory
 from kdpnode.node.node import Node, World
 from kdpnode.node.status import expiry_warning
 from kdpnode.node.writer import Writer
 from kdpnode.providers.provider import Provider
 from kdpnode.providers.registry import make_provider, read_api_key
+from kdpnode.storage.home import Home
+from kdpnode.storage.private import load, read_file
 from kdpnode.transport.sockets import SocketTransport, listen_on
 
 log = logging.getLogger(__name__)

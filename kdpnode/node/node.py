@@ -15,15 +15,15 @@ from kdpnode.identity.charter import Charter, ProviderSpec
 from kdpnode.identity.device import Identity
 from kdpnode.node.charters import Charters
 from kdpnode.node.memory import Memory
+from kdpnode.node.position import PositionTracker
 from kdpnode.node.queries import Asker
 from kdpnode.node.status import describe
-from kdpnode.node.whereabouts import Whereabouts
 from kdpnode.overlay.reunion import Reunion
 from kdpnode.overlay.ring import Ring
 from kdpnode.overlay.rules import RingTiming
 from kdpnode.privacy.anchor import Anchors
 from kdpnode.privacy.cohort import Cohort
-from kdpnode.privacy.mechanism import Mechanism, Parts
+from kdpnode.privacy.mechanism import Mechanism, MechanismContext
 from kdpnode.privacy.notes import note_for
 from kdpnode.privacy.paper import Paper
 from kdpnode.privacy.rules import PlaceRules
@@ -38,7 +38,7 @@ from kdpnode.transport.book import AddressBook
 from kdpnode.transport.channel import Transport
 from kdpnode.transport.peers import Peers
 
-MECHANISMS: dict[str, Callable[[Parts], Mechanism]] = {"cohort": Cohort, "paper": Paper}
+MECHANISMS: dict[str, Callable[[MechanismContext], Mechanism]] = {"cohort": Cohort, "paper": Paper}
 UPKEEP_S = 600.0  # How often a node notes its crowd and stores the peers that it knows.
 
 
@@ -54,7 +54,7 @@ class World:
     store_charter: Callable[[bytes], None]
     ring_timing: RingTiming = field(default_factory=RingTiming)
     query_timing: QueryTiming = field(default_factory=QueryTiming)
-    mechanism: Callable[[Parts], Mechanism] | None = None  # The lab's, in place of the charter's.
+    mechanism: Callable[[MechanismContext], Mechanism] | None = None  # The lab's own.
 
 
 class Node:
@@ -74,7 +74,7 @@ class Node:
         self._anchors = Anchors(
             identity.secret, settings.network, settings.privacy_radius_m, memory.place
         )
-        parts = Parts(
+        context = MechanismContext(
             identity=identity,
             charter=self.charter,
             peers=peers,
@@ -85,16 +85,16 @@ class Node:
             ring_timing=world.ring_timing,
             timing=timing,
         )
-        self.mechanism = (world.mechanism or MECHANISMS[settings.mechanism])(parts)
+        self.mechanism = (world.mechanism or MECHANISMS[settings.mechanism])(context)
         self.rings = list(dict.fromkeys([self.place, self.mechanism.ring]))
-        self.whereabouts = Whereabouts(self._show)
+        self.tracker = PositionTracker(self._show)
         self.asker = Asker(
-            self.mechanism, self.whereabouts, self.charter, peers.counters, timing.query_s
+            self.mechanism, self.tracker, self.charter, peers.counters, timing.query_s
         )
         self.crowds: deque[int] = deque(maxlen=round(86_400 / UPKEEP_S))
         self.charters.on_change.append(self._on_charter)
         if memory.position:
-            self.whereabouts.move(memory.position, None, memory.source)
+            self.tracker.move(memory.position, None, memory.source)
 
     def charter(self) -> Charter:
         return self.charters.latest
@@ -106,7 +106,7 @@ class Node:
             nursery.start_soon(self.place.run)
             nursery.start_soon(self.mechanism.run)
             nursery.start_soon(Reunion(self.rings).run)
-            nursery.start_soon(self.whereabouts.run)
+            nursery.start_soon(self.tracker.run)
             nursery.start_soon(self._keep_up)
             task_status.started()
 
@@ -118,17 +118,17 @@ class Node:
 
     def move(self, position: Point, *, ttl_s: float | None = None, source: str = "api") -> None:
         """Without `ttl_s`, the position holds until it is replaced, restarts included."""
-        self.whereabouts.move(position, ttl_s, source)
+        self.tracker.move(position, ttl_s, source)
         pinned = position if ttl_s is None else None
         self._store(
             replace(self._memory, place=self._anchors.place, position=pinned, source=source)
         )
 
     def where(self) -> Point:
-        return self.whereabouts.fresh().position
+        return self.tracker.fresh().position
 
     def forget_position(self) -> None:
-        self.whereabouts.clear()
+        self.tracker.clear()
         self._store(replace(self._memory, position=None))
 
     async def query(self, query: Query) -> Answer:
@@ -144,7 +144,7 @@ class Node:
     async def _obstacle(self) -> KdpError | None:
         try:
             self._check_membership()
-            self.whereabouts.fresh()
+            self.tracker.fresh()
         except KdpError as error:
             return error
         obstacle = await self.mechanism.obstacle()

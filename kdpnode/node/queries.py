@@ -14,7 +14,7 @@ from kdpnode.errors import (
     error_for,
 )
 from kdpnode.identity.charter import Charter, ProviderSpec
-from kdpnode.node.whereabouts import Fix, Whereabouts
+from kdpnode.node.position import Fix, PositionTracker
 from kdpnode.privacy.gate import QUERIES_IN_FLIGHT, QUERIES_PER_S, QUERY_BURST
 from kdpnode.privacy.mechanism import Mechanism
 from kdpnode.privacy.sieve import Sifted, read_results, sift
@@ -30,13 +30,13 @@ class Asker:
     def __init__(
         self,
         mechanism: Mechanism,
-        whereabouts: Whereabouts,
+        tracker: PositionTracker,
         charter: Callable[[], Charter],
         counters: Counter[str],
         deadline_s: float,
     ) -> None:
         self._mechanism = mechanism
-        self._whereabouts = whereabouts
+        self._tracker = tracker
         self._charter = charter
         self._counters = counters
         self._deadline_s = deadline_s
@@ -72,7 +72,7 @@ class Asker:
         with trio.move_on_after(self._deadline_s):
             async with self._turns:
                 for delay_s in backoff(0.02, 0.2):
-                    with self._whereabouts.trail() as trail:
+                    with self._tracker.trail() as trail:
                         try:
                             return await self._mechanism.ask(question), trail
                         except Repairing as error:  # Nothing was sent.

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def describe(node: "Node", obstacle: KdpError | None) -> Status:
-    charter, peers, fix = node.charter(), node.peers, node.whereabouts.fix
+    charter, peers, fix = node.charter(), node.peers, node.tracker.fix
     now, network = trio.current_time(), _network(peers)
     reason = str(obstacle) if obstacle else None
     if reason and network.isolated and network.last_error:
@@ -51,7 +51,7 @@ def describe(node: "Node", obstacle: KdpError | None) -> Status:
         role=peers.me.role,
         hidden_among=node.mechanism.hidden_among(),
         fewest_today=min(node.crowds, default=None),
-        anchor=node.whereabouts.anchor,
+        anchor=node.tracker.anchor,
         position=position,
         rings=Rings(*(_ring(ring.state) for ring in node.rings)),
         network=network,

@@ -7,8 +7,8 @@ from typing import NoReturn
 import trio
 
 from kdpnode.errors import KdpError
-from kdpnode.identity.storage import save
 from kdpnode.node.memory import Memory
+from kdpnode.storage.private import save
 from kdpnode.tasks import Alarm
 
 log = logging.getLogger(__name__)

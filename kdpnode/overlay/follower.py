@@ -102,7 +102,7 @@ class Follower:
                         return
             elif not ring_seen and (not contacts or trio.current_time() > began_at + PATIENCE_S):
                 for contact in contacts:
-                    self._peers.book.doubt(contact)
+                    self._peers.book.suspect(contact)
                 view = View(ZERO, ZERO, 1, 0, (state.me,))
                 state.install(replace(view, members=state.rules.arrange(view)))
                 return

@@ -37,10 +37,10 @@ class Reunion:
         while True:
             self._resting = not self._headed()
             if self._resting:
-                wait_s = next(delays) if self._book.doubted else inf
+                wait_s = next(delays) if self._book.suspected else inf
             else:
                 wait_s = min(next(delays), self._state.timing.reunion_s)
-            if await self._book.doubt_raised.wait(wait_s):
+            if await self._book.suspicion_raised.wait(wait_s):
                 self._resting, delays = False, backoff(SOON_S, SLOWEST_S)
                 await trio.sleep(next(delays))
             if contacts := self._next_contacts():
@@ -51,13 +51,13 @@ class Reunion:
 
     def _on_change(self, _: object) -> None:
         if self._resting and self._headed():
-            self._book.doubt_raised.ring()
+            self._book.suspicion_raised.ring()
 
     def _next_contacts(self) -> list[Contact]:
         book, headed, linked = self._book, self._headed(), []
         if lone := next((view for view in headed if view.alone), None):
             # Whoever is not in a lone cluster is offline, or in another ring.
-            self._doubt([c for c in book.remembered.values() if not lone.member(c.id)], BATCH)
+            self._suspect([c for c in book.remembered.values() if not lone.member(c.id)], BATCH)
             outsiders = [
                 link.peer.id for link in self._peers.links() if not lone.member(link.peer.id)
             ]
@@ -65,12 +65,12 @@ class Reunion:
         elif headed and trio.current_time() > self._sample_at:
             # Rings can also part without any peer failing, so heads make spot checks.
             self._sample_at = trio.current_time() + SLOWEST_S
-            self._doubt(list(book.remembered.values()), 1)
-        return linked + book.next_doubted(BATCH if headed else 1)
+            self._suspect(list(book.remembered.values()), 1)
+        return linked + book.next_suspected(BATCH if headed else 1)
 
-    def _doubt(self, contacts: list[Contact], most: int) -> None:
+    def _suspect(self, contacts: list[Contact], most: int) -> None:
         for contact in self._state.random.sample(contacts, min(len(contacts), most)):
-            self._book.doubt(contact, urgent=False)
+            self._book.suspect(contact, urgent=False)
 
     async def _compare(self, contact: Contact) -> None:
         with suppress(Unreachable):

@@ -7,7 +7,7 @@ from kdpnode.identity import sealing
 from kdpnode.identity.certificates import Credential
 from kdpnode.overlay.ring import Ring
 from kdpnode.privacy.anchor import margin_m
-from kdpnode.privacy.mechanism import Parts
+from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.rules import crowd
 from kdpnode.privacy.stand_ins import CohortGroup
 from kdpnode.privacy.standing import StandingFilters
@@ -19,39 +19,39 @@ FAILING_S = 120.0  # A head whose provider has failed for this long lets the nex
 
 
 class Answerer:
-    def __init__(self, parts: Parts, ring: Ring) -> None:
-        self._parts = parts
+    def __init__(self, context: MechanismContext, ring: Ring) -> None:
+        self._context = context
         self._ring = ring
-        charter = parts.charter()
-        self.group = CohortGroup(parts.place, margin_m(charter.privacy_radius_m), charter.reach_m)
-        self.standing = StandingFilters(parts, ring, self.group)
+        charter = context.charter()
+        self.group = CohortGroup(context.place, margin_m(charter.privacy_radius_m), charter.reach_m)
+        self.standing = StandingFilters(context, ring, self.group)
         self._failing_since: dict[str, float] = {}
-        parts.peers.handle(Relayed, self._on_relayed)
+        context.peers.handle(Relayed, self._on_relayed)
 
     async def _on_relayed(self, sender: Credential, request: Relayed) -> Sealed:
-        parts, view = self._parts, self._ring.state.headed
-        if view is None or parts.peers.me.role != "head":
+        context, view = self._context, self._ring.state.headed
+        if view is None or context.peers.me.role != "head":
             raise Declined("it is no longer head")
         relay = self._ring.state.rules.relay(view)
         if relay is None or (relay.id, "relay") != (sender.id, sender.role):
             raise Declined("the sender is no longer the relay")
         # Counted before the question is opened: in too small a crowd, even the head may not see it.
         hidden_among = crowd(self._ring.head.leased())
-        if hidden_among < parts.charter().k:
+        if hidden_among < context.charter().k:
             raise Declined("too few members hold a lease")
         try:
-            ask = sealing.open_ask(request.sealed, parts.identity.seal_key)
+            ask = sealing.open_ask(request.sealed, context.identity.seal_key)
         except ProtocolError as error:  # The asker's fault, so the relay's link stays.
             raise Declined(str(error)) from error
         if (ask.start, ask.end) != (view.start, view.end):
             raise Declined("the cohort's range has changed")
-        with trio.move_on_after(parts.timing.search_s) as lookups:
+        with trio.move_on_after(context.timing.search_s) as lookups:
             group = await self.group.of(view)
         if lookups.cancelled_caught:
             raise Declined("the place ring is being repaired")
-        outcome = await parts.search.outcome(ask.question, group, hidden_among)
+        outcome = await context.search.outcome(ask.question, group, hidden_among)
         self._note_outcome(ask.question, outcome)
-        nonce = parts.random.randbytes(sealing.NONCE_BYTES)
+        nonce = context.random.randbytes(sealing.NONCE_BYTES)
         return Sealed(sealing.seal_outcome(outcome, ask.reply_key, nonce))
 
     def _note_outcome(self, question: Question, outcome: Outcome) -> None:

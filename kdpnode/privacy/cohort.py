@@ -15,7 +15,7 @@ from kdpnode.identity import sealing
 from kdpnode.identity.certificates import Credential
 from kdpnode.overlay.ring import Ring
 from kdpnode.privacy.answerer import Answerer
-from kdpnode.privacy.mechanism import Parts
+from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.notes import note_for
 from kdpnode.privacy.relay import RelayOffice
 from kdpnode.privacy.relay_link import RelayLink
@@ -28,14 +28,14 @@ REGROUP_S = 1.0  # A lone cohort that changed this recently may be in the middle
 
 
 class Cohort:
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        self._peers = peers = parts.peers
-        self._rules = CohortRules(parts.charter)
-        self.ring = Ring(self._rules, peers, parts.ring_timing, parts.random, peers.me.id)
-        self.answerer = Answerer(parts, self.ring)
+    def __init__(self, context: MechanismContext) -> None:
+        self._context = context
+        self._peers = peers = context.peers
+        self._rules = CohortRules(context.charter)
+        self.ring = Ring(self._rules, peers, context.ring_timing, context.random, peers.me.id)
+        self.answerer = Answerer(context, self.ring)
         self.standing = self.answerer.standing
-        self._relay_office = RelayOffice(self.ring.state, parts.timing.hold_s)
+        self._relay_office = RelayOffice(self.ring.state, context.timing.hold_s)
         self._relay_link = RelayLink(self.ring.state)
         # The crowd, and the relay if both offices are rightly held.
         self._roster: tuple[int, Contact | None] = 0, None
@@ -50,7 +50,7 @@ class Cohort:
             nursery.start_soon(self._relay_link.run)
 
     def show(self, position: Point | None) -> Point | None:
-        anchor = position and self._parts.anchors.anchor_for(position)
+        anchor = position and self._context.anchors.anchor_for(position)
         self.ring.show(self._peers.me.id, note_for(anchor))
         return anchor
 
@@ -62,13 +62,13 @@ class Cohort:
             self._route()
         except KdpError as error:
             return error
-        if self.ring.state.headed and crowd(self.ring.head.leased()) < self._parts.charter().k:
+        if self.ring.state.headed and crowd(self.ring.head.leased()) < self._context.charter().k:
             return Repairing("the cohort's members are confirming their new head")
         return None
 
     def _route(self) -> tuple[View, Credential, Contact]:
         """Return the cohort, its head and its relay, if a query would be private now."""
-        state, k = self.ring.state, self._parts.charter().k
+        state, k = self.ring.state, self._context.charter().k
         view, (count, relay) = state.view, self._roster
         if view is None or not state.current:
             raise Repairing("this node is joining its cohort")
@@ -91,7 +91,7 @@ class Cohort:
 
     async def ask(self, question: Question) -> Outcome:
         view, head, relay = self._route()
-        reply_key = self._parts.random.randbytes(sealing.REPLY_KEY_BYTES)
+        reply_key = self._context.random.randbytes(sealing.REPLY_KEY_BYTES)
         sealed = sealing.seal_ask(Ask(question, view.start, view.end, reply_key), head.seal_key)
         reply = await self._peers.call(relay, Relay(head.id, sealed), Sealed)
         return sealing.open_outcome(reply.sealed, reply_key)

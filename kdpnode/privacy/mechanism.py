@@ -19,7 +19,7 @@ from kdpnode.wire.queries import Outcome, Question
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Parts:
+class MechanismContext:
     identity: Identity
     charter: Callable[[], Charter]  # The latest.
     peers: Peers

@@ -14,7 +14,7 @@ from kdpnode.identity.certificates import Credential
 from kdpnode.overlay.keys import key_before
 from kdpnode.privacy.anchor import margin_m
 from kdpnode.privacy.gate import Gate
-from kdpnode.privacy.mechanism import Parts
+from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.search import Group
 from kdpnode.privacy.stand_ins import anchored, nearest_peer
 from kdpnode.privacy.utpp import cell_side_m, place_key
@@ -27,12 +27,12 @@ CENSUS_S = 1.0  # How long a status report may spend counting peers.
 class Paper:
     """Subclasses may form another group, and leave the rest of the pipeline as it is."""
 
-    def __init__(self, parts: Parts) -> None:
-        self.parts = parts
-        self.ring = parts.place
+    def __init__(self, context: MechanismContext) -> None:
+        self.context = context
+        self.ring = context.place
         self.position: Point | None = None
         self._gate = Gate()
-        parts.peers.handle(Fetch, self._on_fetch)
+        context.peers.handle(Fetch, self._on_fetch)
 
     async def run(self) -> None:
         """The place ring does all the upkeep."""
@@ -60,7 +60,7 @@ class Paper:
         if self.position is None:
             raise NoPosition("the position went stale during the query")
         request = Fetch(question, await self.group(self.position))
-        return await self.parts.peers.call(self._cluster().head, request, Outcome)
+        return await self.context.peers.call(self._cluster().head, request, Outcome)
 
     def _cluster(self) -> View:
         state = self.ring.state
@@ -70,10 +70,10 @@ class Paper:
 
     async def group(self, position: Point) -> Group:
         """Steps 2 to 5 of NAGDP: draw until k distinct peers stand in for the noise points."""
-        charter, random = self.parts.charter(), self.parts.random
+        charter, random = self.context.charter(), self.context.random
         radius_m, margin = self._noise_radius_m(), margin_m(charter.privacy_radius_m)
         group: list[NoisePoint] = []
-        used, reach_m = {self.parts.peers.me.id}, charter.reach_m
+        used, reach_m = {self.context.peers.me.id}, charter.reach_m
         spans: dict[bytes, list[View]] = {}  # The clusters searched round each owner.
         while missing := charter.k - len(group):
             await self.widen([span for span in spans.values() if not _is_whole_ring(span)])
@@ -94,7 +94,7 @@ class Paper:
 
     def _noise_radius_m(self) -> float:
         """Equation 11: the noise shrinks by the diagonal of the asker's cell."""
-        radius_m, listed = self.parts.charter().privacy_radius_m, self.ring.state.listed
+        radius_m, listed = self.context.charter().privacy_radius_m, self.ring.state.listed
         side_m = cell_side_m(listed.seat[0]) if listed and listed.seat else radius_m
         return max(radius_m - sqrt(2) * side_m, radius_m / 2)
 
@@ -107,7 +107,7 @@ class Paper:
 
     def _enough(self, span: list[View]) -> bool:
         """Whether the span holds k other peers. Raise if it is the whole ring and does not."""
-        me, k = self.parts.peers.me.id, self.parts.charter().k
+        me, k = self.context.peers.me.id, self.context.charter().k
         count = len({m.id for view in span for m in view.members if m.note and m.id != me})
         if count < k and _is_whole_ring(span):
             raise TooFewPeers(f"only {count} other peers have a position, and a query needs {k}")
@@ -115,7 +115,7 @@ class Paper:
 
     async def _on_fetch(self, sender: Credential, request: Fetch) -> Outcome:
         with self._gate.admit(sender.id):
-            return await self.parts.search.outcome(request.question, request.group, None)
+            return await self.context.search.outcome(request.question, request.group, None)
 
 
 def _is_whole_ring(span: list[View]) -> bool:

@@ -14,7 +14,7 @@ import trio
 from kdpnode.errors import KdpError
 from kdpnode.identity.certificates import Credential
 from kdpnode.overlay.ring import Ring
-from kdpnode.privacy.mechanism import Parts
+from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.rules import may_head
 from kdpnode.privacy.search import Group
 from kdpnode.privacy.stand_ins import CohortGroup
@@ -27,13 +27,13 @@ HEIRS = 3  # The list is lost only if the head and this many after it fail toget
 
 
 class StandingFilters:
-    def __init__(self, parts: Parts, ring: Ring, group: CohortGroup) -> None:
-        self._charter = parts.charter
+    def __init__(self, context: MechanismContext, ring: Ring, group: CohortGroup) -> None:
+        self._charter = context.charter
         self._ring = ring
         self._state = ring.state
         self._group = group
-        self._search = parts.search
-        self._timing = parts.timing
+        self._search = context.search
+        self._timing = context.timing
         self._ends: dict[Question, float] = {}
         self._told: list[bytes] = []
         self._alarm = Alarm()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kdpnode.errors import BadInput
-from kdpnode.identity.storage import read_file
+from kdpnode.storage.private import read_file
 
 MAX_KEY_BYTES = 8192
 

@@ -10,8 +10,8 @@ from math import inf
 import httpx
 import trio
 
+from kdpnode.address import is_local_host
 from kdpnode.errors import AnswerTooLarge, KdpError, ProviderFailed
-from kdpnode.identity.address import is_local_host
 from kdpnode.providers.keys import ApiKey
 
 # What one box may hold, all its pages together. They bound a head's memory.

@@ -18,13 +18,13 @@ from kdpnode.node.memory import Memory
 from kdpnode.node.node import Node, World
 from kdpnode.node.status import describe
 from kdpnode.overlay.rules import RingTiming
-from kdpnode.privacy.mechanism import Mechanism, Parts
+from kdpnode.privacy.mechanism import Mechanism, MechanismContext
 from kdpnode.privacy.timing import QueryTiming
+from kdpnode.ring_check import problems
 from kdpnode.schema import Status
 from kdpnode.sim.network import Delay, Host, Network
 from kdpnode.sim.scheduler import Freezer, seeded_order
 from kdpnode.sim.service import NAME, Connection, Service
-from kdpnode.swarm.check import problems
 from kdpnode.tasks import backoff, gather
 from kdpnode.wire.links import Role
 
@@ -44,7 +44,7 @@ class Setup:
     provider_delay_s: float = 0.05
     ring_timing: RingTiming = field(default_factory=RingTiming)
     query_timing: QueryTiming = field(default_factory=QueryTiming)
-    mechanism: Callable[[Parts], Mechanism] | None = None
+    mechanism: Callable[[MechanismContext], Mechanism] | None = None
 
 
 @dataclass(eq=False)

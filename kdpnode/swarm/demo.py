@@ -14,7 +14,7 @@ from kdpnode.identity.charter import DEFAULT_K
 from kdpnode.schema import Answer, Query
 from kdpnode.swarm.folder import SwarmFolder
 from kdpnode.swarm.places_server import Asked
-from kdpnode.swarm.prepare import Wishes
+from kdpnode.swarm.prepare import SwarmOptions
 from kdpnode.swarm.up import Progress, start
 
 QUERY = Query(filter={"category": "pharmacy"}, within_m=1000)
@@ -37,7 +37,7 @@ def run_demo(nodes: int, progress: Progress) -> Demo:
     city = make_city()
     with TemporaryDirectory(prefix="kdp-demo-") as path:
         folder = SwarmFolder(Path(path))
-        with start(folder, Wishes(nodes=nodes), progress, stay=False) as (manifest, health):
+        with start(folder, SwarmOptions(nodes=nodes), progress, stay=False) as (manifest, health):
             # Someone at the edge of the centre has a handful of pharmacies near them.
             asker, position = min(
                 zip(manifest.nodes, city.homes(nodes), strict=True),

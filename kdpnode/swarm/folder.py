@@ -9,8 +9,8 @@ from msgspec import Struct
 from kdpnode.errors import KdpError
 from kdpnode.geometry.features import Feature
 from kdpnode.geometry.sphere import Point
-from kdpnode.identity.home import Home
-from kdpnode.identity.storage import load, write_private
+from kdpnode.storage.home import Home
+from kdpnode.storage.private import load, write_private
 
 
 class Member(Struct, frozen=True, kw_only=True):

@@ -26,12 +26,12 @@ import msgspec
 import psutil
 from msgspec.structs import replace
 
+from kdpnode.address import format_address, parse_address
 from kdpnode.daemon.process import hold_lock, raise_descriptor_limit
 from kdpnode.daemon.settings import Settings
 from kdpnode.errors import KdpError
-from kdpnode.identity.address import format_address, parse_address
-from kdpnode.identity.home import Home
-from kdpnode.identity.storage import load
+from kdpnode.storage.home import Home
+from kdpnode.storage.private import load
 from kdpnode.swarm.folder import SwarmFolder
 from kdpnode.swarm.launcher import Failed, Order, Release, Started, StartNode, StartProvider
 from kdpnode.swarm.places_server import serve_places

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from kdpnode.client import Client
 from kdpnode.errors import KdpError
-from kdpnode.identity.home import Home
+from kdpnode.ring_check import problems
 from kdpnode.schema import Status
-from kdpnode.swarm.check import problems
+from kdpnode.storage.home import Home
 
 ANSWER_WAIT_S = 5.0
 CALLERS = 8  # So that a few frozen nodes do not hold up the rest.

@@ -10,7 +10,7 @@ from msgspec import Struct
 from kdpnode.client import Client, NodeUnreachable
 from kdpnode.errors import BadInput
 from kdpnode.files.tracks import Track
-from kdpnode.identity.home import Home
+from kdpnode.storage.home import Home
 
 ANSWER_WAIT_S = 5.0
 MAX_SPEED = 1e9

@@ -16,7 +16,7 @@ from kdpnode.identity.certificates import ID_BYTES
 from kdpnode.identity.charter import Charter, ProviderSpec
 from kdpnode.identity.network import Network, holds_network
 from kdpnode.identity.settings import NetworkSettings, first_charter, next_charter
-from kdpnode.identity.storage import load, save
+from kdpnode.storage.private import load, save
 from kdpnode.swarm.folder import Plan, SwarmFolder
 
 PLACES = "places"  # The name of the swarm's own provider.
@@ -27,7 +27,7 @@ MADE_UP_PLACES_EACH = 30
 MADE_UP_REACH_M = 1500
 
 
-class Wishes(Struct, frozen=True, kw_only=True):
+class SwarmOptions(Struct, frozen=True, kw_only=True):
     """The options of `kdp swarm up`. Whatever is left out stays as it was in the last run."""
 
     nodes: int | None = None
@@ -36,21 +36,21 @@ class Wishes(Struct, frozen=True, kw_only=True):
     settings: NetworkSettings = NetworkSettings()
 
 
-def prepare(folder: SwarmFolder, wishes: Wishes) -> list[Point]:
-    """Check the wishes, store the plan and the places, and return where each node starts."""
+def prepare(folder: SwarmFolder, options: SwarmOptions) -> list[Point]:
+    """Check the options, store the plan and the places, and return where each node starts."""
     earlier = load(folder.plan_file, Plan)
     charter = Network(folder.network).charter if holds_network(folder.network) else None
     if charter and not earlier:
         raise KdpError(f"{folder.network} is not a swarm's network. Choose another folder.")
-    plan = _plan(wishes, earlier)
+    plan = _plan(options, earlier)
     starts = (plan.devices or make_city().homes(plan.nodes))[: plan.nodes]
 
-    places = wishes.places
-    if places is None and not charter and not wishes.settings.providers:
+    places = options.places
+    if places is None and not charter and not options.settings.providers:
         places = places_round(starts) if plan.devices else make_city().places
     serves = places is not None or folder.places_file.exists()
     # A trial, so that bad settings are refused before anything is written or started.
-    settings = with_places(wishes.settings, charter, "http://localhost/" if serves else None)
+    settings = with_places(options.settings, charter, "http://localhost/" if serves else None)
     if charter:
         next_charter(charter, settings)
     else:
@@ -91,12 +91,12 @@ def places_round(devices: Sequence[Point]) -> list[Feature]:
     return places
 
 
-def _plan(wishes: Wishes, earlier: Plan | None) -> Plan:
+def _plan(options: SwarmOptions, earlier: Plan | None) -> Plan:
     plan = earlier or Plan(nodes=DEFAULT_NODES, devices=None)
-    if wishes.devices is not None:
-        plan = Plan(nodes=len(wishes.devices), devices=wishes.devices)
-    if wishes.nodes is not None:
-        plan = replace(plan, nodes=wishes.nodes)
+    if options.devices is not None:
+        plan = Plan(nodes=len(options.devices), devices=options.devices)
+    if options.nodes is not None:
+        plan = replace(plan, nodes=options.nodes)
     if not 1 <= plan.nodes <= MAX_NODES:
         raise BadInput(f"a swarm has 1 to {MAX_NODES} nodes, not {plan.nodes}. Set --nodes.")
     if plan.devices is not None and len(plan.devices) < plan.nodes:

@@ -11,16 +11,16 @@ import psutil
 
 from kdpnode.errors import KdpError
 from kdpnode.geometry.sphere import Point
-from kdpnode.identity.home import Home
 from kdpnode.identity.invites import Request, join, own_keys
 from kdpnode.identity.network import Network, create_network, holds_network, open_network
-from kdpnode.identity.storage import load, locked, make_private_folder, save
 from kdpnode.schema import Status
+from kdpnode.storage.home import Home
+from kdpnode.storage.private import load, locked, make_private_folder, save
 from kdpnode.swarm.folder import Manifest, Member, PlacesServer, SwarmFolder, node_name
 from kdpnode.swarm.health import Health, ask, survey_until
 from kdpnode.swarm.launcher import Launcher, StartNode, StartProvider, open_launcher
 from kdpnode.swarm.places_server import COLLECTION_PATH
-from kdpnode.swarm.prepare import Wishes, prepare, with_places
+from kdpnode.swarm.prepare import SwarmOptions, prepare, with_places
 from kdpnode.swarm.processes import is_alive, running
 
 # Nodes that may be joining at once. More would only queue for the cores, and miss their timers.
@@ -38,7 +38,7 @@ class Swarm(NamedTuple):
 
 @contextmanager
 def start(
-    folder: SwarmFolder, wishes: Wishes, progress: Progress, *, stay: bool
+    folder: SwarmFolder, options: SwarmOptions, progress: Progress, *, stay: bool
 ) -> Iterator[Swarm]:
     """Yield a swarm once it has settled. It outlives the block only with `stay`, and no error."""
     make_private_folder(folder.path)
@@ -49,11 +49,11 @@ def start(
                 f"Stop it with: kdp swarm down --dir {folder.path}"
             )
         earlier = load(folder.manifest_file, Manifest)
-        starts = prepare(folder, wishes)
+        starts = prepare(folder, options)
         with open_launcher() as launcher:
             provider = _start_provider(folder, launcher, earlier)
-            with _network(folder, wishes, provider) as network:
-                moved = wishes.devices is not None
+            with _network(folder, options, provider) as network:
+                moved = options.devices is not None
                 nodes = _start_nodes(folder, launcher, network, starts, moved, progress)
             manifest = Manifest(nodes=nodes, provider=provider)
             health = _settle(nodes, progress)
@@ -77,13 +77,13 @@ def _start_provider(
 
 @contextmanager
 def _network(
-    folder: SwarmFolder, wishes: Wishes, provider: PlacesServer | None
+    folder: SwarmFolder, options: SwarmOptions, provider: PlacesServer | None
 ) -> Iterator[Network]:
     url = provider.url if provider else None
     if not holds_network(folder.network):
-        create_network(folder.network, with_places(wishes.settings, None, url), now=time.time())
+        create_network(folder.network, with_places(options.settings, None, url), now=time.time())
     with open_network(folder.network) as network:
-        network.amend(with_places(wishes.settings, network.charter, url))
+        network.amend(with_places(options.settings, network.charter, url))
         yield network
         network.save_devices()
 

@@ -15,11 +15,11 @@ from OpenSSL import SSL
 
 from kdpnode.geometry.sphere import Point
 from kdpnode.identity.device import load_identity
-from kdpnode.identity.home import Home
 from kdpnode.identity.invites import join
 from kdpnode.identity.network import create_network
 from kdpnode.identity.settings import NetworkSettings
 from kdpnode.node.device import open_node
+from kdpnode.storage.home import Home
 from kdpnode.transport.tls import make_context
 from kdpnode.wire.codec import MESSAGES, ProtocolError, unpack
 
@@ -61,5 +61,5 @@ def _shake_hands(context: SSL.Context) -> None:
 
 async def _live_briefly(home: Home) -> None:
     async with open_node(home, listen="127.0.0.1:0", advertise=None) as node:
-        node.whereabouts.move(Point(0, 0), None, "none")  # Storing it would start a thread.
+        node.tracker.move(Point(0, 0), None, "none")  # Storing it would start a thread.
         await node.status()

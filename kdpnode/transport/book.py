@@ -7,13 +7,13 @@ from kdpnode.tasks import Alarm
 from kdpnode.wire.links import ANYONE, Contact
 
 MAX_REMEMBERED = 32
-MAX_DOUBTED = 64
+MAX_SUSPECTED = 64
 
 
 class AddressBook:
     """Seeds, a sample of the peers seen in rosters, and those that may be in another ring.
 
-    A peer is *doubted* from the moment it cannot be reached, or the node starts, until it is seen
+    A peer is *suspected* from the moment it cannot be reached, or the node starts, until it is seen
     to be in this node's rings. Doubted peers are retried for as long as the node runs, since a
     partition can outlast any timeout.
     """
@@ -21,8 +21,8 @@ class AddressBook:
     def __init__(self, seeds: Iterable[str], remembered: Iterable[Contact], random: Random) -> None:
         self.seeds = [Contact(ANYONE, address) for address in seeds]
         self.remembered = {contact.id: contact for contact in remembered}
-        self.doubted = dict.fromkeys(self.everyone())  # Next to be retried first.
-        self.doubt_raised = Alarm()
+        self.suspected = dict.fromkeys(self.everyone())  # Next to be retried first.
+        self.suspicion_raised = Alarm()
         self._random = random
 
     def everyone(self) -> list[Contact]:
@@ -50,23 +50,23 @@ class AddressBook:
                 self.trust(old)  # Nobody is left to find at its old address.
             self.remembered[contact.id] = contact
 
-    def doubt(self, contact: Contact, *, urgent: bool = True) -> None:
-        if contact in self.doubted or not contact.address:
+    def suspect(self, contact: Contact, *, urgent: bool = True) -> None:
+        if contact in self.suspected or not contact.address:
             return
         if contact.id == ANYONE and contact not in self.seeds:
             return
-        if len(self.doubted) >= MAX_DOUBTED + len(self.seeds):
-            del self.doubted[self._random.choice([c for c in self.doubted if c.id != ANYONE])]
-        self.doubted[contact] = None
+        if len(self.suspected) >= MAX_SUSPECTED + len(self.seeds):
+            del self.suspected[self._random.choice([c for c in self.suspected if c.id != ANYONE])]
+        self.suspected[contact] = None
         if urgent:
-            self.doubt_raised.ring()
+            self.suspicion_raised.ring()
 
     def trust(self, contact: Contact) -> None:
-        self.doubted.pop(contact, None)
+        self.suspected.pop(contact, None)
 
-    def next_doubted(self, count: int) -> list[Contact]:
-        """Return the doubted peers that were retried longest ago."""
-        chosen = list(self.doubted)[:count]
+    def next_suspected(self, count: int) -> list[Contact]:
+        """Return the suspected peers that were retried longest ago."""
+        chosen = list(self.suspected)[:count]
         for contact in chosen:
-            self.doubted[contact] = self.doubted.pop(contact)
+            self.suspected[contact] = self.suspected.pop(contact)
         return chosen

@@ -102,7 +102,7 @@ class Peers:
     def likeliest_first(self, contacts: Iterable[Contact]) -> list[Contact]:
         """Drop this node and repeats, and put those that failed lately last."""
         others = dict.fromkeys(c for c in contacts if c.id != self.me.id)
-        return sorted(others, key=lambda c: c in self.book.doubted and not self.link(c.id))
+        return sorted(others, key=lambda c: c in self.book.suspected and not self.link(c.id))
 
     async def call(self, contact: Contact, request: Message, expected: type[M]) -> M:
         """Return the reply, or raise `CallFailed`."""
@@ -172,7 +172,7 @@ class Peers:
 
     def _failed(self, contact: Contact, reason: str) -> None:
         self.last_error = f"{contact.address!r}: {reason}"
-        self.book.doubt(contact)
+        self.book.suspect(contact)
 
     def adopt(self, channel: Channel) -> Link:
         """Start serving a channel. The link comes back closed if the peer is refused."""

@@ -12,8 +12,8 @@ from typing import NoReturn
 
 import trio
 
+from kdpnode.address import format_address, is_local, is_local_host, parse_address
 from kdpnode.errors import BadInput
-from kdpnode.identity.address import format_address, is_local, is_local_host, parse_address
 from kdpnode.identity.certificates import Credential
 from kdpnode.tasks import Alarm, backoff, first_answer, gather
 from kdpnode.transport.channel import CallFailed, Channel, Declined, Transport, Unreachable

@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 
 import trio
 
+from kdpnode.address import format_address, parse_address
 from kdpnode.errors import KdpError
-from kdpnode.identity.address import format_address, parse_address
 from kdpnode.identity.certificates import Credential
 from kdpnode.identity.device import Identity
 from kdpnode.tasks import first_answer

@@ -14,7 +14,6 @@ from kdpnode.api.routes import routes_for
 from kdpnode.api.unix import listen_on_path
 from kdpnode.geometry.features import Feature
 from kdpnode.geometry.sphere import Point
-from kdpnode.identity.home import Home
 from kdpnode.schema import (
     Answer,
     NetworkStatus,
@@ -26,6 +25,7 @@ from kdpnode.schema import (
     ShownProbe,
     Status,
 )
+from kdpnode.storage.home import Home
 
 
 def an_answer(*names, explain=False):

@@ -54,7 +54,7 @@ class Study:
 
     async def ask(self, device):
         answer = await device.node.query(Query(**RESTAURANTS))
-        position = device.node.whereabouts.fix.position
+        position = device.node.tracker.fix.position
         self.truth.check(RESTAURANTS, position, msgspec.to_builtins(answer))
 
     async def hops(self, ring):
@@ -136,7 +136,7 @@ class Study:
             with self.counting(figures["messages: query"]):
                 await self.trips(figures["round trips: query"], self.ask(device))
         for device in self.some():
-            near = self.scene.step(device.node.whereabouts.fix.position, NEW_PLACE_M)
+            near = self.scene.step(device.node.tracker.fix.position, NEW_PLACE_M)
             far = self.scene.anywhere()
             await self.trips(figures["round trips: move of 500 m"], self.move(device, near))
             await self.trips(figures["round trips: move across the city"], self.move(device, far))

@@ -17,7 +17,7 @@ from kdpnode.client import Client
 from kdpnode.daemon.process import DESCRIPTORS, ungrouped
 from kdpnode.daemon.settings import load_settings
 from kdpnode.errors import NoPosition
-from kdpnode.identity.home import Home
+from kdpnode.storage.home import Home
 from tests.support.programs import invoke, launched
 from tests.support.waiting import PATIENCE_S
 

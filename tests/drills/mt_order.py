@@ -42,8 +42,8 @@ from kdpnode.node.memory import Memory
 from kdpnode.node.node import Node, World
 from kdpnode.privacy.timing import QueryTiming
 from kdpnode.providers.registry import make_provider
+from kdpnode.ring_check import problems
 from kdpnode.schema import Query
-from kdpnode.swarm.check import problems
 from kdpnode.swarm.places_server import COLLECTION_PATH, serve_places
 from kdpnode.transport.sockets import SocketTransport, listen_on
 from tests.support.waiting import wait_for

@@ -14,13 +14,13 @@ from random import Random
 from statistics import median
 from timeit import repeat
 
+from kdpnode.address import format_address
 from kdpnode.client import Client
 from kdpnode.files.city import make_city
 from kdpnode.files.places import read_places
 from kdpnode.geometry.sphere import Point, travel
-from kdpnode.identity.address import format_address
-from kdpnode.identity.home import Home
 from kdpnode.schema import Status
+from kdpnode.storage.home import Home
 from kdpnode.swarm.health import ask
 from kdpnode.swarm.places_server import COLLECTION_PATH, serve_places
 from tests.drills.answers import Judge, check_logs, scratch_folder

@@ -14,10 +14,10 @@ from typing import NamedTuple
 from kdpnode.files.city import make_city
 from kdpnode.geometry.sphere import Point
 from kdpnode.identity.charter import ProviderSpec
-from kdpnode.identity.home import Home
 from kdpnode.identity.invites import join
 from kdpnode.identity.network import create_network
 from kdpnode.identity.settings import NetworkSettings
+from kdpnode.storage.home import Home
 from kdpnode.swarm.health import survey
 from kdpnode.swarm.launcher import Launcher, StartNode
 from kdpnode.transport import limits

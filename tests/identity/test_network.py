@@ -13,10 +13,10 @@ from kdpnode.errors import BadInput, KdpError
 from kdpnode.identity.authority import DAY_S
 from kdpnode.identity.charter import open_charter
 from kdpnode.identity.device import load_charter, load_identity
-from kdpnode.identity.home import Home
 from kdpnode.identity.invites import Invite, join
 from kdpnode.identity.network import open_network
-from kdpnode.identity.storage import load
+from kdpnode.storage.home import Home
+from kdpnode.storage.private import load
 from tests.support.programs import invoke
 
 SHOPS = "--provider shops=ogc:https://example.org/collections/shops"

@@ -5,11 +5,11 @@ import stat
 import pytest
 from msgspec import Struct
 
+from kdpnode.address import format_address, parse_address
 from kdpnode.errors import BadInput, KdpError
-from kdpnode.identity import home as homes
-from kdpnode.identity.address import format_address, parse_address
-from kdpnode.identity.home import Home, default_home
-from kdpnode.identity.storage import load, locked, save, write_private
+from kdpnode.storage import home as homes
+from kdpnode.storage.home import Home, default_home
+from kdpnode.storage.private import load, locked, save, write_private
 
 
 class Note(Struct):

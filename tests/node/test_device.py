@@ -6,9 +6,9 @@ import trio
 
 from kdpnode.errors import NoPosition
 from kdpnode.geometry.sphere import Point
-from kdpnode.identity.storage import load, save
 from kdpnode.node.clock import SuspendAwareClock
 from kdpnode.node.memory import Memory
+from kdpnode.storage.private import load, save
 from kdpnode.wire.links import Contact
 from tests.support.simulated import CITY, network, on_virtual_time
 
@@ -48,7 +48,7 @@ async def test_a_restart_keeps_a_fixed_position_and_drops_one_that_had_a_lifetim
         fixed, roaming = sim.devices
         fixed.node.move(CITY.centre)
         roaming.node.move(CITY.centre, ttl_s=600)
-        anchors = [device.node.whereabouts.anchor for device in sim.devices]
+        anchors = [device.node.tracker.anchor for device in sim.devices]
         for device in sim.devices:
             sim.crash(device)
             await trio.sleep(1)
@@ -58,4 +58,4 @@ async def test_a_restart_keeps_a_fixed_position_and_drops_one_that_had_a_lifetim
         with pytest.raises(NoPosition):
             roaming.node.where()
         roaming.node.move(CITY.centre)
-        assert [device.node.whereabouts.anchor for device in sim.devices] == anchors
+        assert [device.node.tracker.anchor for device in sim.devices] == anchors

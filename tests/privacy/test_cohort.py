@@ -34,7 +34,7 @@ from tests.support.simulated import (
 async def test_all_members_get_the_same_probes_and_no_stand_in_is_one_of_them():
     async with network(50, k=6) as sim:
         cohort = members(sim, sim.devices[0])
-        anchors = {device: device.node.whereabouts.anchor for device in sim.devices}
+        anchors = {device: device.node.tracker.anchor for device in sim.devices}
         inside = {anchors[device] for device in cohort}
 
         receipts = [(await ask(sim, device)).receipt for device in cohort]

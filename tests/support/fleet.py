@@ -18,9 +18,9 @@ import msgspec
 import psutil
 
 from kdpnode.geometry.sphere import Point
-from kdpnode.identity.home import Home
 from kdpnode.identity.invites import join
 from kdpnode.identity.network import open_network
+from kdpnode.storage.home import Home
 from kdpnode.swarm.folder import SwarmFolder
 from kdpnode.swarm.health import survey_until
 from kdpnode.swarm.launcher import StartNode, open_launcher

@@ -10,12 +10,12 @@ from pathlib import Path
 import psutil
 import pytest
 
+from kdpnode.address import parse_address
 from kdpnode.files.city import make_city
 from kdpnode.geometry.shapes import distance_to_m
 from kdpnode.geometry.sphere import Point, distance_m
-from kdpnode.identity.address import parse_address
 from kdpnode.identity.device import load_identity
-from kdpnode.identity.home import Home
+from kdpnode.storage.home import Home
 from kdpnode.swarm.folder import SwarmFolder
 from kdpnode.swarm.processes import is_alive, running
 from tests.support.programs import KDP, invoke, kdp

@@ -1,6 +1,6 @@
 import pytest
 
-from kdpnode.identity.address import is_local
+from kdpnode.address import is_local
 from kdpnode.transport import reachability
 from kdpnode.transport.channel import Declined
 from kdpnode.wire.links import Contact, DialBack, DialledBack, Heartbeat, Ok

@@ -23,7 +23,7 @@ class Fix:
     stale_at: float
 
 
-class Whereabouts:
+class PositionTracker:
     def __init__(self, show: Callable[[Point | None], Point | None]) -> None:
         """`show` tells the rings of a position, or of the lack of one, and returns the anchor."""
         self._show = show

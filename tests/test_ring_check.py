@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from kdpnode.geometry.sphere import Point
+from kdpnode.ring_check import problems
 from kdpnode.schema import NetworkStatus, Rings, RingStatus, Status
-from kdpnode.swarm.check import problems
 
 ANCHOR = Point(0, 0)
 

@@ -1,0 +1,5 @@
+"""The JSON shapes of the local API, shared by the node, the server and the client."""
+
+from kdpnode.schema.bodies import *  # noqa: F403
+from kdpnode.schema.queries import *  # noqa: F403
+from kdpnode.schema.status import *  # noqa: F403

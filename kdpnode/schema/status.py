@@ -1,0 +1,78 @@
+"""What a node says of itself."""
+
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+from kdpnode.geometry.sphere import Point
+
+
+class RingStatus(Struct, kw_only=True):
+    """This node's cluster on one ring. `head` is null while the node has no cluster."""
+
+    key: str
+    head: str | None
+    heir: str | None
+    term: int
+    members: list[str]
+    range: tuple[str, str] | None
+    predecessor: str | None
+    successors: list[str]
+    fingers: list[str]
+    cell: str | UnsetType | None = UNSET
+    slot: int | UnsetType | None = UNSET
+    relay: str | UnsetType | None = UNSET
+
+
+class Rings(Struct, omit_defaults=True):
+    place: RingStatus
+    cohort: RingStatus | None = None
+
+
+class PositionStatus(Struct):
+    source: str
+    age_s: float
+    stale: bool
+
+
+class ProviderStatus(Struct):
+    name: str
+    kind: str
+    url: str
+    # Why the last query to this provider from this node failed, if it did.
+    error: str | None
+
+
+class NetworkStatus(Struct, kw_only=True):
+    address: str | None
+    forwarder: str | None  # The peer through which this node is reached, if it is behind NAT.
+    links: int
+    isolated: bool  # It knows of other peers and reaches none.
+    last_error: str | None  # Why the last attempt to reach a peer failed.
+
+
+class Status(Struct, kw_only=True):
+    """`ready` means that a query would be answered, and `reason` says why not."""
+
+    id: str
+    ready: bool
+    reason: str | None
+    mechanism: str
+    k: int
+    alpha: int
+    privacy_radius_m: float
+    margin_m: float
+    role: Literal["head", "relay"]  # What its certificate makes it eligible for in a cohort.
+    hidden_among: int | None
+    # The fewest peers with a position that this node's cohort had in the last day.
+    fewest_today: int | None
+    anchor: Point | None
+    position: PositionStatus | None
+    rings: Rings
+    network: NetworkStatus
+    providers: list[ProviderStatus]
+    certificate_expires: str  # RFC 3339.
+    charter_version: int
+    version: str
+    warnings: list[str]
+    counters: dict[str, int]  # Totals since the start; names end in `_total` unless gauges.
