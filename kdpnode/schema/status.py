@@ -1,10 +1,9 @@
 """What a node says of itself."""
 
-from typing import Literal
-
 from msgspec import UNSET, Struct, UnsetType
 
 from kdpnode.geometry.sphere import Point
+from kdpnode.schema.atlas import AtlasStatus
 
 
 class RingStatus(Struct, kw_only=True):
@@ -21,7 +20,6 @@ class RingStatus(Struct, kw_only=True):
     fingers: list[str]
     cell: str | UnsetType | None = UNSET
     slot: int | UnsetType | None = UNSET
-    relay: str | UnsetType | None = UNSET
 
 
 class Rings(Struct, omit_defaults=True):
@@ -39,7 +37,7 @@ class ProviderStatus(Struct):
     name: str
     kind: str
     url: str
-    # Why the last query to this provider from this node failed, if it did.
+    # Why its tiles cannot be fetched, if they cannot.
     error: str | None
 
 
@@ -62,12 +60,12 @@ class Status(Struct, kw_only=True):
     alpha: int
     privacy_radius_m: float
     margin_m: float
-    role: Literal["head", "relay"]  # What its certificate makes it eligible for in a cohort.
     hidden_among: int | None
     # The fewest peers with a position that this node's cohort had in the last day.
     fewest_today: int | None
     anchor: Point | None
     position: PositionStatus | None
+    atlas: AtlasStatus | None  # Null under `paper`.
     rings: Rings
     network: NetworkStatus
     providers: list[ProviderStatus]
