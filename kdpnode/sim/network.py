@@ -2,35 +2,65 @@
 
 Nodes exchange the same frames as on sockets. Only TLS is left out: a channel is simply told whose
 certificate its other end would have shown.
+
+Each device has one access link, which all its streams share. A stream sends a segment at a time
+and waits for both ends' links to carry it. So busy streams take turns, a frame waits for all that
+its own stream queued before it, and a large frame arrives in pieces.
 """
 
 import heapq
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from math import ceil, inf
 from random import Random
-from typing import NoReturn, TypeAlias
+from typing import NoReturn, Protocol, TypeAlias
 
 import trio
 
-from kdpnode.identity.certificates import Credential
-from kdpnode.transport.channel import Channel, Unreachable
-from kdpnode.transport.peers import Peers
-from kdpnode.wire.codec import ProtocolError
-from kdpnode.wire.links import Contact
-
 Tap: TypeAlias = Callable[[str, str, bytes], None]  # Sender's address, receiver's, frame.
+# Bytes of a stream, and the frame that they complete, if they do. None is the end of the stream.
+Piece: TypeAlias = tuple[bytes, bytes | None] | None
+
+SEGMENT_BYTES = 4096
+SEGMENT_S = 0.02  # A segment is larger on a link that carries more in this time, to save events.
 
 
 @dataclass(frozen=True, slots=True)
 class Delay:
-    """A frame takes `least_s` and up to `jitter_s` more. A dial takes two round trips."""
+    """Between two access links, a frame takes `least_s` and up to `jitter_s` more."""
 
     least_s: float = 0.005
     jitter_s: float = 0.02
     grain_s: float = 0.005  # Arrivals fall on multiples of this, which makes runs cheaper.
+
+
+@dataclass(frozen=True, slots=True)
+class AccessLink:
+    """A frame between two devices takes the mean of their latencies, besides the `Delay`."""
+
+    latency_s: float = 0.0
+    up_bit_s: float = inf
+    down_bit_s: float = inf
+
+
+def unequal_link(random: Random) -> AccessLink:
+    """Draw anything from fibre to a weak mobile link."""
+    down_bit_s = 2e6 * 50 ** random.random()
+    return AccessLink(0.002 * 75 ** random.random(), down_bit_s / random.uniform(1, 2), down_bit_s)
+
+
+class StreamEnd(Protocol):
+    address: str
+    inbox: deque[Piece]
+    last_due_at: float
+
+    @property
+    def other(self) -> "StreamEnd": ...
+
+    def take_in(self) -> None: ...
 
 
 class Network:
@@ -38,13 +68,15 @@ class Network:
         self.delay = delay
         self.taps: list[Tap] = []  # Called as a frame is sent.
         self.arrival_taps: list[Tap] = []
-        self.hosts: dict[str, Host] = {}
+        self.links: dict[str, AccessLink] = defaultdict(AccessLink)  # By address.
+        self._up_free_at: dict[str, float] = defaultdict(float)
+        self._down_free_at: dict[str, float] = defaultdict(float)
         self._random = random
         self._cuts: list[tuple[frozenset[str], frozenset[str]]] = []
         self._stalled: set[str] = set()
-        self._events: list[tuple[float, int, End, bytes | None]] = []
+        self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._order = count()
-        self._holding: dict[End, None] = {}
+        self._holding: dict[StreamEnd, None] = {}
         self._nap = trio.CancelScope()
 
     async def run(self) -> NoReturn:
@@ -54,9 +86,7 @@ class Network:
                 await trio.sleep_forever()
             now = trio.current_time()
             while events and events[0][0] <= now:
-                _, _, end, frame = heapq.heappop(events)
-                end.inbox.append(frame)
-                self._hand_in(end)
+                heapq.heappop(events)[2]()
 
     def cut(self, senders: set[str], receivers: set[str]) -> None:
         """Let nothing pass from `senders` to `receivers`. The other direction still works."""
@@ -77,19 +107,37 @@ class Network:
                 return False
         return receiver not in self._stalled
 
-    def latency_s(self) -> float:
-        return self.delay.least_s + self.delay.jitter_s * self._random.random()
+    def latency_s(self, sender: str, receiver: str) -> float:
+        access_s = (self.links[sender].latency_s + self.links[receiver].latency_s) / 2
+        return access_s + self.delay.least_s + self.delay.jitter_s * self._random.random()
 
-    def post(self, end: "End", frame: bytes | None) -> None:
-        """Send `end` a frame, or None for the end of the stream."""
-        grain_s = self.delay.grain_s
-        due_at = ceil((trio.current_time() + self.latency_s()) / grain_s - 1e-6) * grain_s
-        end.last_due_at = due_at = max(due_at, end.last_due_at)
-        heapq.heappush(self._events, (due_at, next(self._order), end, frame))
-        if due_at < self._nap.deadline:
-            self._nap.deadline = due_at
+    def segment_bytes(self, sender: str, receiver: str) -> float:
+        bit_s = min(self.links[sender].up_bit_s, self.links[receiver].down_bit_s)
+        return max(SEGMENT_BYTES, bit_s / 8 * SEGMENT_S)
 
-    def _hand_in(self, end: "End") -> None:
+    def post(self, end: StreamEnd, piece: Piece) -> float:
+        """Send `end` a piece. Return when both access links will have carried it."""
+        sender, receiver, now = end.other.address, end.address, trio.current_time()
+        bits = 8 * len(piece[0]) if piece else 0
+        up_at = max(now, self._up_free_at[sender]) + bits / self.links[sender].up_bit_s
+        down_at = max(now, self._down_free_at[receiver]) + bits / self.links[receiver].down_bit_s
+        self._up_free_at[sender], self._down_free_at[receiver] = up_at, down_at
+        carried_at, grain_s = max(up_at, down_at), self.delay.grain_s
+        due_at = ceil((carried_at + self.latency_s(sender, receiver)) / grain_s - 1e-6) * grain_s
+        end.last_due_at = max(due_at, end.last_due_at)
+        self.call_at(end.last_due_at, partial(self._arrive, end, piece))
+        return carried_at
+
+    def call_at(self, at: float, action: Callable[[], None]) -> None:
+        heapq.heappush(self._events, (at, next(self._order), action))
+        if at < self._nap.deadline:
+            self._nap.deadline = at
+
+    def _arrive(self, end: StreamEnd, piece: Piece) -> None:
+        end.inbox.append(piece)
+        self._hand_in(end)
+
+    def _hand_in(self, end: StreamEnd) -> None:
         if self.passes(end.other.address, end.address):
             end.take_in()
         else:
@@ -99,107 +147,3 @@ class Network:
         holding, self._holding = self._holding, {}
         for end in holding:
             self._hand_in(end)
-
-
-class End:
-    """One end of a stream: a `Channel`."""
-
-    other: "End"
-    unsent_bytes = 0
-
-    def __init__(self, owner: "Host", peer: Credential) -> None:
-        self.peer = peer
-        self.host: str | None = None
-        self.address = owner.address
-        self.inbox: deque[bytes | None] = deque()
-        self.last_due_at = 0.0
-        self._owner = owner
-        self._deliver: Callable[[bytes], None] | None = None
-        self._ended = trio.Event()
-        self._fault: ProtocolError | None = None
-        self._closed = False
-        owner.ends[self] = None
-
-    def send(self, data: bytes) -> None:
-        if not self._closed:
-            for tap in self._owner.network.taps:
-                tap(self.address, self.other.address, data)
-            self._owner.network.post(self.other, data)
-
-    def take_in(self) -> None:
-        if self._owner.silent:
-            return
-        if self._closed and any(self.inbox):
-            self._owner.network.post(self.other, None)  # TCP's reset.
-            self.inbox.clear()
-        while self.inbox and self._deliver and not self._ended.is_set():
-            if (frame := self.inbox.popleft()) is None:
-                self._ended.set()
-                return
-            for tap in self._owner.network.arrival_taps:
-                tap(self.other.address, self.address, frame)
-            try:
-                self._deliver(frame)
-            except ProtocolError as error:
-                self._fault = error
-                self._ended.set()
-
-    async def pump(self, deliver: Callable[[bytes], None]) -> str:
-        self._deliver = deliver
-        self.take_in()
-        await self._ended.wait()
-        if self._fault:
-            raise self._fault
-        return "it closed the connection"
-
-    def close(self) -> None:
-        if not self._closed:
-            self._closed = True
-            self._ended.set()
-            del self._owner.ends[self]
-            if not self._owner.silent:
-                self._owner.network.post(self.other, None)
-
-
-class Host:
-    """One run of one node on the network: a `Transport`."""
-
-    def __init__(self, network: Network, address: str, credential: Credential) -> None:
-        self.network = network
-        self.address = address
-        self.credential = credential
-        self.ends: dict[End, None] = {}
-        self.peers: Peers | None = None
-        self.silent = False
-
-    async def run(self, peers: Peers, *, task_status: trio.TaskStatus[None]) -> None:
-        self.peers = peers
-        self.network.hosts[self.address] = self
-        peers.move_to(Contact(self.credential.id, self.address))
-        task_status.started()
-
-    def stop(self, *, silent: bool = False) -> None:
-        """Close every stream, as the kernel does for a killed process; or just fall silent."""
-        self.peers, self.silent = None, silent
-        for end in list(self.ends):
-            end.close()
-
-    def reboot(self) -> None:
-        """Answer the old streams' frames with resets."""
-        self.silent = False
-
-    async def dial(self, contact: Contact) -> Channel:
-        network = self.network
-        while True:
-            await trio.sleep(2 * network.latency_s() + 2 * network.latency_s())
-            there = network.hosts.get(contact.address)
-            routes = (self.address, contact.address), (contact.address, self.address)
-            if all(network.passes(*route) for route in routes) and not (there and there.silent):
-                break
-            await trio.sleep(1.0)  # TCP sends its SYN again.
-        if there is None or there.peers is None or self.peers is None:
-            raise Unreachable("nothing listens there")
-        ours, theirs = End(self, there.credential), End(there, self.credential)
-        ours.other, theirs.other = theirs, ours
-        there.peers.adopt(theirs)
-        return ours

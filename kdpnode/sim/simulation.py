@@ -22,8 +22,9 @@ from kdpnode.privacy.mechanism import Mechanism, MechanismContext
 from kdpnode.privacy.timing import QueryTiming
 from kdpnode.ring_check import problems
 from kdpnode.schema import Status
-from kdpnode.sim.network import Delay, Host, Network
-from kdpnode.sim.scheduler import Freezer, seeded_order
+from kdpnode.sim.host import Host
+from kdpnode.sim.network import AccessLink, Delay, Network
+from kdpnode.sim.scheduler import DEVICE, Freezer, seeded_order
 from kdpnode.sim.service import NAME, Connection, Service
 from kdpnode.tasks import backoff, gather
 from kdpnode.wire.links import Role
@@ -41,6 +42,7 @@ class Setup:
     places: Sequence[Feature] = ()
     charter: dict[str, Any] = field(default_factory=dict)  # Settings such as k and mechanism.
     delay: Delay = field(default_factory=Delay)
+    link: AccessLink | Callable[[Random], AccessLink] = field(default_factory=AccessLink)
     provider_delay_s: float = 0.05
     ring_timing: RingTiming = field(default_factory=RingTiming)
     query_timing: QueryTiming = field(default_factory=QueryTiming)
@@ -80,6 +82,7 @@ class Simulation:
         self.service = Service(setup.places, setup.provider_delay_s)
         self.devices: list[Device] = []
         self._by_address: dict[str, Device] = {}
+        self._hosts: dict[str, Host] = {}
         self._nursery = nursery
         self._freezer = Freezer()
         self._keys = Random(f"{setup.seed} keys")
@@ -117,6 +120,7 @@ class Simulation:
         knows: Sequence[Device] | None = None,
         role: Role | None = None,
         valid_s: float = 3e7,
+        link: AccessLink | None = None,
     ) -> Device:
         """Start a new device. Unless told whom it knows, it has one live device's address."""
         index, live = len(self.devices), self.live
@@ -132,6 +136,9 @@ class Simulation:
         device = Device(
             index, f"device{index}:7420", identity, self._signed, Memory(position=position)
         )
+        usual = self.setup.link
+        drawn = usual(Random(f"{self.setup.seed} link {index}")) if callable(usual) else usual
+        self.network.links[device.address] = link or drawn
         self.devices.append(device)
         self._by_address[device.address] = device
         await self.start(device)
@@ -146,9 +153,9 @@ class Simulation:
 
     async def start(self, device: Device) -> None:
         """Run a device's node from what is on its disk."""
-        if old := self.network.hosts.get(device.address):
+        if old := self._hosts.get(device.address):
             old.reboot()
-        device.host = Host(self.network, device.address, device.identity.credential)
+        device.host = Host(self.network, self._hosts, device.address, device.identity.credential)
         world = World(
             transport=device.host,
             random=Random(f"{self.setup.seed} {device.index} {self.wall_time():.3f}"),
@@ -165,6 +172,7 @@ class Simulation:
         device.running = True
 
     async def _run(self, device: Device, *, task_status: trio.TaskStatus[None]) -> None:
+        DEVICE.set(device.index)
         device.task = trio.lowlevel.current_task()
         async with trio.open_nursery() as device.life:
             await device.life.start(device.node.run)

@@ -13,7 +13,7 @@ from kdpnode.privacy import answerer
 from kdpnode.privacy.gate import QUERY_BURST
 from kdpnode.privacy.timing import QueryTiming
 from kdpnode.schema import Query
-from kdpnode.sim.network import Host
+from kdpnode.sim.host import Host
 from kdpnode.sim.simulation import Setup, simulate
 from kdpnode.transport.channel import Unreachable
 from tests.support.simulated import CAFES, CITY, ask, network, on_virtual_time, ring
