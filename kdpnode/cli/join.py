@@ -52,7 +52,6 @@ def join(home: Home, file: Path, request: bool, as_json: bool) -> None:
         f"{kdp} status" if renewed else f"{kdp} run --position LAT,LON",
         as_json,
         id=credential.id.hex(),
-        role=credential.role,
         expires=day(credential.not_after),
         peers=offer.peers,
         home=str(home.path),

@@ -5,19 +5,22 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
+from kdpnode.cli.durations import parse_duration_s
 from kdpnode.cli.output import json_option, plain, print_table
 from kdpnode.cli.paths import FILE, FOLDER
+from kdpnode.cli.selection import parse_selection
 from kdpnode.cli.settings import settings_options
 from kdpnode.cli.steps import as_arguments, charter_lines, quote, report
-from kdpnode.cli.wanted import query_options
 from kdpnode.errors import BadInput
+from kdpnode.geometry.text import parse_distance_m
 from kdpnode.identity.authority import DAY_S, DEFAULT_VALID_S
 from kdpnode.identity.certificates import expiry_state
 from kdpnode.identity.invites import Request, day
+from kdpnode.identity.layers import MAX_WITHIN_M, default_layer
 from kdpnode.identity.network import KEY_FILE, Device, Network, create_network, open_network
 from kdpnode.identity.settings import NetworkSettings
-from kdpnode.schema import Query
 from kdpnode.storage.private import load_given
 
 _folder_option = click.option(
@@ -82,21 +85,47 @@ def amend(folder: Path, settings: NetworkSettings, as_json: bool) -> None:
 
 @network.command()
 @_folder_option
-@query_options
-@click.option("--remove", is_flag=True, help="Take the filter out of the charter again.")
+@click.argument("pairs", metavar="[KEY[=VALUE]]...", nargs=-1)
+@click.option("--provider", metavar="NAME", help="Whose places.  [default: the charter's first]")
+@click.option("--within", metavar="DISTANCE", help="How far round a device, such as 20km.")
+@click.option("--fresh", metavar="DURATION", help="How often to fetch it, such as 30min or 7d.")
+@click.option("--nearest", type=click.IntRange(1), metavar="N", help="The same as --within 50km.")
+@click.option("--remove", is_flag=True, help="Take the layer out of the charter.")
 @json_option
-def stand(folder: Path, wanted: Query, remove: bool, as_json: bool) -> None:
-    """Let a filter stand always, in a new version of the charter.
+def stand(
+    folder: Path,
+    pairs: tuple[str, ...],
+    provider: str | None,
+    within: str | None,
+    fresh: str | None,
+    nearest: int | None,
+    remove: bool,
+    as_json: bool,
+) -> None:
+    """Add, change or remove a layer, in a new version of the charter.
 
-    Every cohort then keeps it fresh, asked or not, so the provider cannot tell when anybody first
-    asks it. Write it as for `kdp query`.
+    Every device keeps the places that match all the pairs; a KEY alone matches any value. With no
+    pair, this is the provider's default layer. What is not given stays as it is, and in a new
+    layer is as in the provider's default one.
     """
     with open_network(folder) as opened:
-        question, listed = opened.charter.question(wanted), opened.charter.standing
-        if remove and question not in listed:
-            raise BadInput(f"the charter has no standing filter {as_arguments(question)}")
-        standing = tuple(q for q in listed if q != question) if remove else (*listed, question)
-        _amend(opened, NetworkSettings(standing=standing), as_json)
+        if opened.charter.mechanism != "cohort":
+            raise BadInput("only the cohort mechanism has layers")
+        spec = opened.charter.provider(provider)
+        layer = replace(default_layer(spec), selection=parse_selection(pairs))
+        held = {each.key: each for each in opened.charter.layers()}
+        if remove:
+            if layer.key not in held:
+                raise BadInput("the charter has no such layer. See its layers: kdp network list")
+            _amend(opened, NetworkSettings(removed_layers=(layer,)), as_json)
+            return
+        layer = held.get(layer.key, layer)
+        if within is not None or nearest:
+            within_m = MAX_WITHIN_M if within is None else parse_distance_m(within)
+            layer = replace(layer, within_m=within_m)
+        if fresh is not None:
+            layer = replace(layer, fresh_s=parse_duration_s(fresh))
+        _amend(opened, NetworkSettings(layers=(layer,)), as_json)
 
 
 @network.command()
@@ -150,7 +179,7 @@ def invite(
 def renew(
     folder: Path, name: str, peers: tuple[str, ...], days: int, out: Path, as_json: bool
 ) -> None:
-    """Give a device a new certificate. It keeps its id, its role and its anchor."""
+    """Give a device a new certificate. It keeps its id and its anchor."""
     with open_network(folder) as opened:
         made = opened.renew(name, now=time.time(), peers=peers, valid_s=days * DAY_S)
         opened.hand_out(made, out)
@@ -181,7 +210,7 @@ def list_devices(folder: Path, as_json: bool) -> None:
     if not as_json:
         for line in charter_lines(opened.charter):
             click.echo(plain(line))
-        columns = ["name", "id", "role", "expires", "state"]
+        columns = ["name", "id", "expires", "state"]
         print_table(columns, [[facts[column] for column in columns] for facts in devices])
     due = [facts["name"] for facts in devices if facts["state"] in ("expiring", "expired")]
     action, name = ("renew", due[0]) if due else ("invite", "NAME")
@@ -194,7 +223,6 @@ def _device_facts(opened: Network, device: Device) -> dict[str, Any]:
     return {
         "name": device.name,
         "id": device.id.hex(),
-        "role": device.role,
         "expires": day(device.expires),
         "state": "revoked" if opened.is_revoked(device) else state,
         "peers": device.peers,
@@ -211,9 +239,9 @@ def _amend(opened: Network, settings: NetworkSettings, as_json: bool) -> None:
         *charter_lines(after),
         *(f"Removed the provider {old.name}." for old in before.providers if old.name not in kept),
         *(
-            f"No longer standing: {as_arguments(q)}"
-            for q in before.standing
-            if q not in after.standing
+            f"Removed the layer {as_arguments(old)}"
+            for old in before.layers()
+            if old.key not in {layer.key for layer in after.layers()}
         ),
     ]
     _report_charter(opened, lines, as_json)

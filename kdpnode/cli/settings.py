@@ -34,11 +34,12 @@ _OPTIONS = [
         type=click.Choice(["cohort", "paper"], case_sensitive=False),
         help="cohort unless told. paper is for experiments, and does not protect you.",
     ),
-    click.option("-k", type=int, help="The fewest peers that a query hides among; 20 unless told."),
+    click.option("-k", type=int, help="The fewest peers to hide among; 20 unless told."),
     click.option(
         "--privacy-radius",
         metavar="DISTANCE",
-        help="The scale of the noise on what peers see of a position; 100m unless told.",
+        help="The scale of the noise on what a head sees of a position; "
+        "1km unless told, or 100m under paper. It may rise later, and never fall.",
     ),
 ]
 

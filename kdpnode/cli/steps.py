@@ -6,11 +6,13 @@ from typing import Any
 
 import click
 
+from kdpnode.cli.durations import format_duration
 from kdpnode.cli.output import plain, print_json
+from kdpnode.cli.selection import selection_words
 from kdpnode.cli.settings import warn_of_paper
 from kdpnode.identity.charter import Charter
+from kdpnode.identity.layers import Layer
 from kdpnode.schema import PAPER_WARNING
-from kdpnode.wire.queries import Question
 
 
 def report(
@@ -27,15 +29,9 @@ def report(
             "k": charter.k,
             "privacy_radius_m": charter.privacy_radius_m,
             "providers": charter.providers,
-            "standing": [
-                {
-                    "provider": q.provider,
-                    "filter": dict(q.filter),
-                    "within_m": q.radius_m,
-                    "nearest": q.nearest,
-                }
-                for q in charter.standing
-            ],
+            "contact": charter.contact,
+            "layers": [_layer_facts(layer) for layer in charter.layers()],
+            "standing": [_layer_facts(layer) for layer in charter.standing],
             "revoked": sorted(peer.hex() for peer in charter.revoked),
         }
     if as_json:
@@ -49,10 +45,11 @@ def quote(word: Path | str) -> str:
     return shlex.quote(str(word))
 
 
-def as_arguments(question: Question) -> str:
-    words = [*map("=".join, question.filter), "--within", f"{question.radius_m / 1000:g}km"]
-    words += ["--nearest", str(question.nearest)] if question.nearest else []
-    return shlex.join([*words, "--provider", question.provider])
+def as_arguments(layer: Layer) -> str:
+    """Write a layer as `kdp network stand` takes it."""
+    words = [*selection_words(layer.selection), "--provider", layer.provider]
+    words += ["--within", f"{layer.within_m / 1000:g}km"] if layer.within_m else []
+    return shlex.join([*words, "--fresh", format_duration(layer.fresh_s)])
 
 
 def charter_lines(charter: Charter) -> list[str]:
@@ -65,5 +62,18 @@ def charter_lines(charter: Charter) -> list[str]:
         f"Charter {charter.version}: mechanism {charter.mechanism}, k = {charter.k}, "
         f"privacy radius {charter.privacy_radius_m:g} m.",
         *(providers or ["It names no provider, so there is nobody to ask yet."]),
-        *(f"Standing: {as_arguments(question)}" for question in charter.standing),
+        *([f"Contact for providers: {charter.contact}"] if charter.contact else []),
+        *(
+            f"{'Layer' if layer.selection else 'Default layer'}: {as_arguments(layer)}"
+            for layer in charter.layers()
+        ),
     ]
+
+
+def _layer_facts(layer: Layer) -> dict[str, Any]:
+    return {
+        "provider": layer.provider,
+        "filter": dict(layer.selection),
+        "within_m": layer.within_m,
+        "fresh_s": layer.fresh_s,
+    }

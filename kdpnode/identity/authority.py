@@ -18,7 +18,6 @@ from kdpnode.identity.certificates import (
 )
 from kdpnode.identity.charter import Charter, sign_charter
 from kdpnode.identity.device import Identity, Keys
-from kdpnode.wire.links import Role
 
 RandomBytes: TypeAlias = Callable[[int], bytes]
 
@@ -43,26 +42,23 @@ class Authority:
     def issue(
         self,
         public_key: Ed25519PublicKey,
-        seal_key: bytes,
-        role: Role,
         *,
         random: RandomBytes,
         now: float,
         valid_s: float = DEFAULT_VALID_S,
     ) -> bytes:
-        """Return a certificate, as DER, for a device's two public keys."""
+        """Return a certificate, as DER, for a device's public key."""
         return device_certificate(
-            self.key, public_key, seal_key, role, serial=_serial(random), now=now, valid_s=valid_s
+            self.key, public_key, serial=_serial(random), now=now, valid_s=valid_s
         )
 
 
 def make_keys(random: RandomBytes) -> Keys:
-    return Keys(signing=random(KEY_BYTES), seal=random(KEY_BYTES))
+    return Keys(signing=random(KEY_BYTES))
 
 
 def make_identity(
     authority: Authority,
-    role: Role,
     *,
     random: RandomBytes,
     now: float,
@@ -70,21 +66,12 @@ def make_identity(
     valid_s: float = DEFAULT_VALID_S,
 ) -> Identity:
     """Make a whole device in memory."""
-    keys = make_keys(random)
-    signing_key, seal_key = keys.signing_key, keys.seal_key
-    certificate = authority.issue(
-        signing_key.public_key(),
-        seal_key.public_key().public_bytes_raw(),
-        role,
-        random=random,
-        now=now,
-        valid_s=valid_s,
-    )
+    signing_key = make_keys(random).signing_key
+    certificate = authority.issue(signing_key.public_key(), random=random, now=now, valid_s=valid_s)
     return Identity(
         authority=authority.certificate,
         certificate=certificate,
         signing_key=signing_key,
-        seal_key=seal_key,
         secret=random(KEY_BYTES),
         credential=read_credential(parse_certificate(certificate)),
         peers=tuple(peers),

@@ -1,23 +1,23 @@
 """X.509 certificates for a network and its devices, and what a peer learns from one.
 
-Every key that signs is Ed25519. A device's subject holds its id (CN), its role (OU) and its
-X25519 key for HPKE (dnQualifier), and nothing that names its owner.
+Every key is Ed25519. A device's subject holds its id (CN), and nothing that names its owner.
+Any other attribute of the subject is ignored.
 """
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from hashlib import sha256
 from typing import Literal
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
-from msgspec import Struct, ValidationError, convert
+from msgspec import Struct
 
 from kdpnode.errors import BadInput
 from kdpnode.wire import limits
-from kdpnode.wire.links import Role
 
 ID_BYTES = limits.KEY_BYTES  # An id is its peer's key on the cohort ring.
 KEY_BYTES = 32
@@ -30,14 +30,13 @@ class Credential(Struct, frozen=True, kw_only=True):
     """What the network vouches for about one device. Times are seconds since 1970."""
 
     id: bytes
-    role: Role
-    seal_key: bytes
     not_before: float
     not_after: float
+    public_key: bytes  # Raw Ed25519.
+    certificate: bytes  # DER.
 
-    def __post_init__(self) -> None:
-        if len(self.seal_key) != KEY_BYTES:
-            raise BadInput(f"a sealing key has {KEY_BYTES} bytes")
+    def __repr__(self) -> str:
+        return f"Credential({self.id.hex()})"
 
 
 def expiry_state(not_after: float, now: float) -> Literal["valid", "expiring", "expired"]:
@@ -75,18 +74,32 @@ def public_key_of(certificate: x509.Certificate) -> Ed25519PublicKey:
 
 def read_credential(certificate: x509.Certificate) -> Credential:
     """Read a device's certificate. Checking who signed it is the caller's job (TLS does)."""
-    peer = key_id(public_key_of(certificate))
+    public_key = public_key_of(certificate).public_bytes_raw()
     try:
-        subject = {attribute.oid: str(attribute.value) for attribute in certificate.subject}
-        return Credential(
-            id=peer,
-            role=convert(subject[NameOID.ORGANIZATIONAL_UNIT_NAME], Role),
-            seal_key=bytes.fromhex(subject[NameOID.DN_QUALIFIER]),
+        is_root = certificate.subject == certificate.issuer
+        credential = Credential(
+            id=raw_key_id(public_key),
             not_before=certificate.not_valid_before_utc.timestamp(),
             not_after=certificate.not_valid_after_utc.timestamp(),
+            public_key=public_key,
+            certificate=certificate.public_bytes(Encoding.DER),
         )
-    except (KeyError, ValueError, ValidationError) as error:
-        raise BadInput("the certificate is not a kdpnode device's") from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise BadInput("the certificate is damaged") from error
+    if is_root:
+        raise BadInput("the certificate is not a kdpnode device's")
+    return credential
+
+
+@lru_cache(maxsize=512)
+def verified_credential(der: bytes, authority: bytes) -> Credential:
+    """Read a certificate that the network signed. Its dates and revocation are not checked."""
+    certificate = parse_certificate(der)
+    try:
+        certificate.verify_directly_issued_by(parse_certificate(authority))
+    except (InvalidSignature, UnsupportedAlgorithm, ValueError, TypeError) as error:
+        raise BadInput("the certificate was not signed by the network") from error
+    return read_credential(certificate)
 
 
 def network_certificate(key: Ed25519PrivateKey, *, serial: int, now: float) -> bytes:
@@ -94,7 +107,7 @@ def network_certificate(key: Ed25519PrivateKey, *, serial: int, now: float) -> b
     public_key = key.public_key()
     return (
         _builder(public_key, issuer=public_key, serial=serial, now=now)
-        .subject_name(_network_name(public_key))
+        .subject_name(_name(public_key))
         .not_valid_after(_NO_EXPIRY)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(_key_usage(issues=True), critical=True)
@@ -106,23 +119,16 @@ def network_certificate(key: Ed25519PrivateKey, *, serial: int, now: float) -> b
 def device_certificate(
     issuer: Ed25519PrivateKey,
     public_key: Ed25519PublicKey,
-    seal_key: bytes,
-    role: Role,
     *,
     serial: int,
     now: float,
     valid_s: float,
 ) -> bytes:
     """Return a certificate for both ends of a TLS connection, as DER."""
-    subject = [
-        x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, role),
-        x509.NameAttribute(NameOID.COMMON_NAME, key_id(public_key).hex()),
-        x509.NameAttribute(NameOID.DN_QUALIFIER, seal_key.hex()),
-    ]
     uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
     return (
         _builder(public_key, issuer=issuer.public_key(), serial=serial, now=now)
-        .subject_name(x509.Name(subject))
+        .subject_name(_name(public_key))
         .not_valid_after(datetime.fromtimestamp(now + valid_s, UTC))
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(_key_usage(issues=False), critical=True)
@@ -138,7 +144,7 @@ def _builder(
     # OpenSSL's strict verification demands both key identifiers.
     return (
         x509.CertificateBuilder()
-        .issuer_name(_network_name(issuer))
+        .issuer_name(_name(issuer))
         .public_key(public_key)
         .serial_number(serial)
         .not_valid_before(datetime.fromtimestamp(now - BACKDATE_S, UTC))
@@ -147,7 +153,7 @@ def _builder(
     )
 
 
-def _network_name(public_key: Ed25519PublicKey) -> x509.Name:
+def _name(public_key: Ed25519PublicKey) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, key_id(public_key).hex())])
 
 

@@ -1,98 +1,73 @@
-"""A network's settings, providers and revoked peers, versioned and signed by its offline key.
+"""A network's settings, providers, layers and revoked peers, signed by its offline key.
 
-A signed charter is one line of JSON, `{"format": 1, "charter": {...}, "signature": "..."}`. The
+A signed charter is one line of JSON, `{"format": 2, "charter": {...}, "signature": "..."}`. The
 signature covers the bytes of the inner object as they stand, so a node can check and pass on a
-charter that has fields it does not know.
+charter that has fields it does not know. A format-1 charter is stored and passed on as it was
+signed, and converted each time it is opened.
 """
 
-import re
-from typing import Literal, TypeAlias, get_args
-from urllib.parse import parse_qsl, urlsplit
+from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec import Raw, Struct
+from msgspec.structs import force_setattr, replace
 
 from kdpnode.errors import BadInput, UnknownProvider
 from kdpnode.identity.certificates import ID_BYTES, key_id, parse_certificate, public_key_of
-from kdpnode.schema import MAX_WITHIN_M, Query
-from kdpnode.wire.limits import NEAREST_SCALE, RADIUS_SCALE_M
-from kdpnode.wire.queries import Question
+from kdpnode.identity.layers import Layer, default_layer
+from kdpnode.identity.provider_spec import ProviderKind as ProviderKind
+from kdpnode.identity.provider_spec import ProviderSpec as ProviderSpec
 
 Mechanism: TypeAlias = Literal["cohort", "paper"]
-ProviderKind: TypeAlias = Literal["ogc", "overpass"]
 
+FORMAT = 2
 DEFAULT_K = 20
+DEFAULT_RADIUS_M: dict[Mechanism, float] = {"cohort": 1000.0, "paper": 100.0}
 
 # The least and the greatest value of each setting.
 LIMITS = {
     "version": (1, 2**31),
-    "k": (2, 200),
+    "k": (1, 200),
     "privacy_radius_m": (10, 5_000),
     "alpha": (2, 32),
     "slots": (1, 64),
     "reach_m": (1, 50_000),
 }
 MAX_PROVIDERS = 16
-MAX_URL_CHARS = 1000
-MAX_ATTRIBUTION_CHARS = 300
+MAX_CONTACT_CHARS = 200
 MAX_REVOKED = 2000
-MAX_ALWAYS_STANDING = 16
-MAX_SIGNED_BYTES = 160 * 1024  # Room for a charter that meets all the limits above.
+MAX_STANDING = 16  # Layers beside the providers' default ones.
+MAX_SIGNED_BYTES = 192 * 1024  # Room for a charter that meets all the limits above.
 
-# The same key signs certificates; this prefix keeps one signature from passing as the other.
-_CONTEXT = b"kdpnode charter 1\0"
-_PROVIDER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,39}")
-_SECRET_NAME = re.compile(r"key|token|secret|passw|pwd|auth|credential|sig(nature)?$|app_?id", re.I)
-_SECRET_VALUE = re.compile(r"(?=[\w-]{0,40}\d)[A-Za-z0-9]{20}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-", re.I)
-
-
-class ProviderSpec(Struct, frozen=True):
-    """A service that heads may ask. A device keeps its API key in a file called `name`."""
-
-    name: str
-    kind: ProviderKind
-    url: str
-    attribution: str | None = None
-
-    def __post_init__(self) -> None:
-        if not _PROVIDER_NAME.fullmatch(self.name):
-            raise BadInput(
-                "a provider's name is a letter or digit, then up to 39 letters, digits, "
-                "dots, dashes or underscores"
-            )
-        if self.kind not in get_args(ProviderKind):
-            raise BadInput(f"provider {self.name}: the kind must be ogc or overpass")
-        if fault := _url_fault(self.url):
-            raise BadInput(f"provider {self.name}: {fault}")
-        credit = self.attribution or ""
-        if len(credit) > MAX_ATTRIBUTION_CHARS or not credit.isprintable():
-            raise BadInput(
-                f"provider {self.name}: an attribution is one line of at most "
-                f"{MAX_ATTRIBUTION_CHARS} printable characters"
-            )
+_MECHANISMS_DEFAULT = -1.0
+_FORMAT_1_DEFAULT_RADIUS_M = 100.0
 
 
 class Charter(Struct, frozen=True, kw_only=True):
-    """Only `k`, `providers`, `standing` and `revoked` change between versions."""
+    """`check_successor` says what a later version may not change."""
 
     network: bytes
     version: int
     mechanism: Mechanism = "cohort"
-    k: int = DEFAULT_K  # A query hides among at least this many peers. Lower is weaker.
-    privacy_radius_m: float = 100.0  # The scale of an anchor's noise. Lower is weaker.
+    k: int = DEFAULT_K  # What a device needs hides among at least this many. Lower is weaker.
+    privacy_radius_m: float = _MECHANISMS_DEFAULT  # An anchor's noise. Lower is weaker.
     alpha: int = 6  # A place cluster has alpha to 3 * alpha - 1 members.
     slots: int = 4  # How many peers share a cell before it is sorted anew.
     reach_m: float = 2000.0  # How far from its noise point a stand-in may be.
     providers: tuple[ProviderSpec, ...] = ()  # The first is the default.
-    # Every cohort keeps these fresh unasked, so the provider never sees a first query for them.
-    standing: tuple[Question, ...] = ()
+    contact: str | None = None  # Goes to providers, in the User-Agent.
+    # The owner's layers. One with no selection takes the place of its provider's default layer.
+    standing: tuple[Layer, ...] = ()
+    no_default_layer: frozenset[str] = frozenset()  # Providers whose default layer is removed.
     revoked: frozenset[bytes] = frozenset()
 
     def __post_init__(self) -> None:
         if self.mechanism not in get_args(Mechanism):
             raise BadInput("the mechanism must be cohort or paper")
+        if self.privacy_radius_m == _MECHANISMS_DEFAULT:
+            force_setattr(self, "privacy_radius_m", DEFAULT_RADIUS_M[self.mechanism])
         for name, (least, greatest) in LIMITS.items():
             if not least <= getattr(self, name) <= greatest:
                 raise BadInput(f"{name} must be between {least} and {greatest}")
@@ -101,10 +76,9 @@ class Charter(Struct, frozen=True, kw_only=True):
         # Folded, because some file systems would give both names one key file.
         if len({provider.name.lower() for provider in self.providers}) < len(self.providers):
             raise BadInput("two providers have the same name")
-        if len(self.standing) > MAX_ALWAYS_STANDING:
-            raise BadInput(f"a charter may have at most {MAX_ALWAYS_STANDING} standing filters")
-        if self.standing and self.mechanism != "cohort":
-            raise BadInput("only the cohort mechanism has standing filters")
+        if self.contact is not None:
+            _check_contact(self.contact)
+        self._check_layers()
         if len(self.revoked) > MAX_REVOKED:
             raise BadInput(f"a charter may revoke at most {MAX_REVOKED} devices")
         if any(len(peer) != ID_BYTES for peer in (self.network, *self.revoked)):
@@ -118,14 +92,38 @@ class Charter(Struct, frozen=True, kw_only=True):
         asked = "no provider" if name is None else f"no provider called {name[:64]!r}"
         raise UnknownProvider(f"the network's charter has {asked}. It has: {names}")
 
-    def question(self, query: Query) -> Question:
-        """Name the provider and round the numbers up, which leaves what a head may see."""
-        within_m, nearest = query.within_m or MAX_WITHIN_M, query.nearest
-        return Question(
-            self.provider(query.provider).name,
-            tuple(sorted(query.filter.items())),
-            next(step for step in RADIUS_SCALE_M if step >= within_m),
-            nearest and next(step for step in NEAREST_SCALE if step >= nearest),
+    def layers(self) -> tuple[Layer, ...]:
+        """Return the layers in force: the providers' default ones, then the others."""
+        if self.mechanism != "cohort":
+            return ()
+        defaults = [default_layer(p) for p in self.providers if p.name not in self.no_default_layer]
+        return tuple({layer.key: layer for layer in (*defaults, *self.standing)}.values())
+
+    def _check_layers(self) -> None:
+        if (self.standing or self.no_default_layer) and self.mechanism != "cohort":
+            raise BadInput("only the cohort mechanism has layers")
+        if sum(bool(layer.selection) for layer in self.standing) > MAX_STANDING:
+            raise BadInput(f"a charter may have at most {MAX_STANDING} layers beside the defaults")
+        if len({layer.key for layer in self.standing}) < len(self.standing):
+            raise BadInput("two layers have the same provider and selection")
+        kinds = {spec.name: spec.kind for spec in self.providers}
+        if ({layer.provider for layer in self.standing} | self.no_default_layer) - kinds.keys():
+            raise BadInput("a layer names a provider that the charter does not have")
+        for layer in self.standing:
+            if kinds[layer.provider] == "point" and layer.selection:
+                raise BadInput(f"{layer.provider} is a point service, so it takes no KEY=VALUE")
+            if not layer.selection and layer.provider in self.no_default_layer:
+                raise BadInput(f"the default layer of {layer.provider} is both changed and removed")
+
+
+def check_successor(held: Charter, offered: Charter) -> None:
+    """Refuse a change that would show peers a finer view of where every device is."""
+    if offered.mechanism != held.mechanism:
+        raise BadInput(f"a network's mechanism cannot change, and this one's is {held.mechanism}")
+    if offered.privacy_radius_m < held.privacy_radius_m:
+        raise BadInput(
+            "a network's privacy radius may rise and never fall, "
+            f"and this one's is {held.privacy_radius_m:g} m"
         )
 
 
@@ -135,9 +133,20 @@ class _Signed(Struct, kw_only=True):
     signature: bytes
 
 
+class _Format1Filter(Struct, array_like=True):
+    provider: str
+    filter: tuple[tuple[str, str], ...]
+    radius_m: int
+
+
+class _Format1Standing(Struct):
+    standing: tuple[_Format1Filter, ...] = ()
+
+
 def sign_charter(charter: Charter, key: Ed25519PrivateKey) -> bytes:
     body = msgspec.json.encode(charter, order="deterministic")
-    signed = _Signed(charter=Raw(body), signature=key.sign(_CONTEXT + body))
+    signature = key.sign(_context(FORMAT) + body)
+    signed = _Signed(format=FORMAT, charter=Raw(body), signature=signature)
     return msgspec.json.encode(signed) + b"\n"
 
 
@@ -148,10 +157,14 @@ def open_charter(signed: bytes, authority: bytes) -> Charter:
     key = public_key_of(parse_certificate(authority))
     try:
         envelope = msgspec.json.decode(signed, type=_Signed)
-        if envelope.format != 1:
+        if envelope.format not in (1, FORMAT):
             raise BadInput(f"the charter has format {envelope.format}. Upgrade kdpnode.")
-        key.verify(envelope.signature, _CONTEXT + bytes(envelope.charter))
-        charter = msgspec.json.decode(envelope.charter, type=Charter)
+        body = bytes(envelope.charter)
+        key.verify(envelope.signature, _context(envelope.format) + body)
+        if envelope.format == 1:
+            charter = _from_format_1(body)
+        else:
+            charter = msgspec.json.decode(body, type=Charter)
     except InvalidSignature as error:
         raise BadInput("the charter is another network's, or was changed after signing") from error
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -161,25 +174,33 @@ def open_charter(signed: bytes, authority: bytes) -> Charter:
     return charter
 
 
-def _url_fault(url: str) -> str | None:
-    """Say what is wrong with a provider's URL, without repeating it: it may hold a secret."""
-    if len(url) > MAX_URL_CHARS or " " in url or not url.isprintable():
-        return f"a URL has at most {MAX_URL_CHARS} characters, and no spaces or control characters"
-    try:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            return "the URL must start with http:// or https:// and a host"
-    except ValueError:
-        return "the URL's host or port is not valid"
-    if parts.fragment:
-        return "the URL may not have a #fragment"
-    pairs = parse_qsl(parts.query, keep_blank_values=True)
-    if "@" in parts.netloc or any(
-        _SECRET_NAME.search(name) or _SECRET_VALUE.search(f"{name} {value}")
-        for name, value in pairs
-    ):
-        return (
-            "the URL seems to hold a password or key, and every member can read the charter. "
-            "Put the key in each device's home instead, in the file keys/NAME"
+def _context(format: int) -> bytes:
+    """Keep a signature from passing as a certificate's, or as that of another format."""
+    return b"kdpnode charter %d\0" % format
+
+
+def _from_format_1(body: bytes) -> Charter:
+    """Read the old default radius as the new one, and standing filters as layers."""
+    fields = msgspec.json.decode(body, type=dict[str, Any])
+    charter = msgspec.convert(fields | {"standing": ()}, Charter)
+    if charter.mechanism == "cohort" and charter.privacy_radius_m == _FORMAT_1_DEFAULT_RADIUS_M:
+        charter = replace(charter, privacy_radius_m=DEFAULT_RADIUS_M["cohort"])
+    defaults = {layer.provider: layer for layer in charter.layers()}
+    layers = {layer.key: layer for layer in defaults.values()}
+    for old in msgspec.convert(fields, _Format1Standing).standing:
+        if default := defaults.get(old.provider):
+            layer = replace(default, selection=old.filter, within_m=float(old.radius_m))
+            # Filters that differed only in their numbers become one layer, the widest.
+            if layer.key not in layers or layers[layer.key].within_m < layer.within_m:
+                layers[layer.key] = layer
+    standing = tuple(layer for layer in layers.values() if layer not in defaults.values())
+    return replace(charter, standing=standing)
+
+
+def _check_contact(contact: str) -> None:
+    fits_a_header = contact.isascii() and contact.isprintable() and contact == contact.strip()
+    if not (0 < len(contact) <= MAX_CONTACT_CHARS and fits_a_header) or set(contact) & set("()\\"):
+        raise BadInput(
+            f"a contact is an email address or a URL, of at most {MAX_CONTACT_CHARS} ASCII "
+            "characters, with no brackets or backslashes"
         )
-    return None

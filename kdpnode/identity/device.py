@@ -3,19 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Annotated, TypeAlias
 
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from msgspec import Meta, Struct
 
 from kdpnode.errors import BadInput, KdpError
-from kdpnode.identity.certificates import (
-    KEY_BYTES,
-    Credential,
-    key_id,
-    parse_certificate,
-    read_credential,
-)
+from kdpnode.identity.certificates import KEY_BYTES, Credential, verified_credential
 from kdpnode.storage.home import Home
 from kdpnode.storage.private import load, read_file, write_private
 
@@ -27,17 +19,15 @@ class Identity:
     authority: bytes = field(repr=False)  # The network's certificate, as DER.
     certificate: bytes = field(repr=False)  # This device's, as DER.
     signing_key: Ed25519PrivateKey = field(repr=False)
-    seal_key: X25519PrivateKey = field(repr=False)
     secret: bytes = field(repr=False)  # Keys the anchor's noise. It never leaves the device.
     credential: Credential
     peers: tuple[str, ...]  # Addresses to try first.
 
 
 class Keys(Struct, frozen=True):
-    """A device's two private keys, raw."""
+    """A device's private key, raw."""
 
     signing: Key
-    seal: Key
 
     def __repr__(self) -> str:
         return "Keys(…)"
@@ -47,14 +37,14 @@ class Keys(Struct, frozen=True):
         return Ed25519PrivateKey.from_private_bytes(self.signing)
 
     @property
-    def seal_key(self) -> X25519PrivateKey:
-        return X25519PrivateKey.from_private_bytes(self.seal)
+    def public_key(self) -> bytes:
+        return self.signing_key.public_key().public_bytes_raw()
 
 
 class StoredIdentity(Struct, frozen=True, kw_only=True):
     """One file, so that a renewal takes effect in a single step."""
 
-    format: int = 1
+    format: int = 2  # Format 1 has a second key, which is ignored.
     authority: bytes
     certificate: bytes
     keys: Keys
@@ -62,16 +52,8 @@ class StoredIdentity(Struct, frozen=True, kw_only=True):
 
     def verify(self) -> Credential:
         """Check that the network signed the certificate, and for these keys."""
-        certificate = parse_certificate(self.certificate)
-        try:
-            certificate.verify_directly_issued_by(parse_certificate(self.authority))
-        except (InvalidSignature, UnsupportedAlgorithm, ValueError, TypeError) as error:
-            raise BadInput("the certificate was not signed by the network") from error
-        credential = read_credential(certificate)
-        if (
-            credential.id != key_id(self.keys.signing_key.public_key())
-            or credential.seal_key != self.keys.seal_key.public_key().public_bytes_raw()
-        ):
+        credential = verified_credential(self.certificate, self.authority)
+        if credential.public_key != self.keys.public_key:
             raise BadInput("the certificate is for another device's keys")
         return credential
 
@@ -96,7 +78,6 @@ def load_identity(home: Home) -> Identity:
         authority=stored.authority,
         certificate=stored.certificate,
         signing_key=stored.keys.signing_key,
-        seal_key=stored.keys.seal_key,
         secret=load_secret(home),
         credential=credential,
         peers=stored.peers,

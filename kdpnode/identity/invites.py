@@ -1,4 +1,7 @@
-"""The files that pass between a network and a device, and the device's side of joining."""
+"""The files that pass between a network and a device, and the device's side of joining.
+
+Format 1 of each file has a second key, which is ignored.
+"""
 
 import os
 from contextlib import suppress
@@ -26,11 +29,10 @@ from kdpnode.storage.private import load, read_file, save
 
 
 class Request(Struct, frozen=True, kw_only=True, tag="request"):
-    """A device's public keys, for the network to certify."""
+    """A device's public key, for the network to certify."""
 
-    format: int = 1
+    format: int = 2
     public_key: Key
-    seal_key: Key
 
     @property
     def id(self) -> bytes:
@@ -38,16 +40,13 @@ class Request(Struct, frozen=True, kw_only=True, tag="request"):
 
     @classmethod
     def for_keys(cls, keys: Keys) -> "Request":
-        return cls(
-            public_key=keys.signing_key.public_key().public_bytes_raw(),
-            seal_key=keys.seal_key.public_key().public_bytes_raw(),
-        )
+        return cls(public_key=keys.public_key)
 
 
 class Invite(Struct, frozen=True, kw_only=True, tag="invite"):
     """All that a device needs to join. A renewal, or the answer to a request, has no `keys`."""
 
-    format: int = 1
+    format: int = 2
     authority: bytes
     certificate: bytes
     charter: bytes
@@ -62,7 +61,7 @@ class Joined(NamedTuple):
 
 
 class _RequestKeys(Struct, kw_only=True):
-    format: int = 1
+    format: int = 2
     keys: Keys
 
 
@@ -135,9 +134,6 @@ def _check_renewal(home: Home, current: StoredIdentity, offered: StoredIdentity)
     if (current.authority, current.keys) != (offered.authority, offered.keys):
         raise _taken(home)
     old, new = current.verify(), offered.verify()
-    if new.role != old.role:
-        # Someone who has been both relay and head could know both who and what.
-        raise BadInput(f"this device's role is {old.role} for life, and the invite would change it")
     if new.not_before < old.not_before and new.not_after < old.not_after:
         raise BadInput("the invite is older than this device's certificate, which was kept")
 

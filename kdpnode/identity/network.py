@@ -19,7 +19,6 @@ from kdpnode.identity.device import Key, Keys
 from kdpnode.identity.invites import Invite, Request, export
 from kdpnode.identity.settings import NetworkSettings, first_charter, next_charter
 from kdpnode.storage.private import load, locked, read_file, save, write_private
-from kdpnode.wire.links import Role
 
 KEY_FILE = "network-key.json"
 CHARTER_FILE = "charter.json"
@@ -33,9 +32,7 @@ class Device(Struct, frozen=True, kw_only=True):
     """What the network remembers of a device. Its name goes no further than this folder."""
 
     name: str
-    role: Role
     public_key: Key
-    seal_key: Key
     expires: float
     peers: tuple[str, ...]
 
@@ -45,7 +42,7 @@ class Device(Struct, frozen=True, kw_only=True):
 
 
 class _StoredDevices(Struct, kw_only=True):
-    format: int = 1
+    format: int = 2  # Format 1 gives each device a role and a second key, which are ignored.
     devices: list[Device]  # In the order of their invites, revoked ones included.
 
 
@@ -114,14 +111,12 @@ class Network:
             keys = make_keys(os.urandom)
             request = Request.for_keys(keys)
         for other in self.devices:
-            # A second certificate could give one key both roles, or outlive its revocation.
+            # A second certificate would put one key under two names.
             if other.public_key == request.public_key:
                 raise BadInput(f"this request was answered already, for {other.name!r}")
         device = Device(
             name=name,
-            role="relay" if len(self.devices) % 2 else "head",
             public_key=request.public_key,
-            seal_key=request.seal_key,
             expires=now + valid_s,
             peers=_dialable(peers) or (self.devices[-1].peers if self.devices else ()),
         )
@@ -131,7 +126,7 @@ class Network:
     def renew(
         self, name: str, *, now: float, peers: Sequence[str] = (), valid_s: float = DEFAULT_VALID_S
     ) -> Invite:
-        """Certify a device's public keys again, with the same role."""
+        """Certify a device's public key again."""
         old = self.get(name)
         if self.is_revoked(old):
             raise BadInput(f"{name!r} has been revoked. Invite it anew.")
@@ -176,8 +171,6 @@ class Network:
     def _certify(self, device: Device, keys: Keys | None, now: float) -> Invite:
         certificate = self.authority.issue(
             Ed25519PublicKey.from_public_bytes(device.public_key),
-            device.seal_key,
-            device.role,
             random=os.urandom,
             now=now,
             valid_s=device.expires - now,

@@ -1,11 +1,13 @@
 """What the owner of a network may choose, and the charter that follows from it."""
 
+from typing import Any
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from kdpnode.errors import BadInput
-from kdpnode.identity.charter import Charter, Mechanism, ProviderSpec
-from kdpnode.wire.queries import Question
+from kdpnode.identity.charter import Charter, Mechanism, ProviderSpec, check_successor
+from kdpnode.identity.layers import Layer, default_layer
 
 
 class NetworkSettings(Struct, frozen=True, kw_only=True):
@@ -16,21 +18,25 @@ class NetworkSettings(Struct, frozen=True, kw_only=True):
     privacy_radius_m: float | None = None
     providers: tuple[ProviderSpec, ...] = ()  # If any are given, they replace the list.
     attributions: dict[str, str] = {}  # By provider name. An empty text removes one.
-    standing: tuple[Question, ...] | None = None  # Those of a provider that goes, go with it.
+    contact: str | None = None  # An empty text removes it.
+    layers: tuple[Layer, ...] = ()  # Each is added, or replaces the one with its key.
+    removed_layers: tuple[Layer, ...] = ()
 
 
 def first_charter(network: bytes, settings: NetworkSettings) -> Charter:
-    return _apply(Charter(network=network, version=1), settings)
+    mechanism = settings.mechanism or "cohort"
+    return _apply(Charter(network=network, version=1, mechanism=mechanism), settings)
 
 
 def next_charter(charter: Charter, settings: NetworkSettings) -> Charter:
     """Return the charter's next version, or the charter itself if nothing changes."""
+    try:
+        check_successor(
+            charter, Charter(network=charter.network, version=1, **_scalars(charter, settings))
+        )
+    except BadInput as error:
+        raise BadInput(f"{error}. For another, make a new network in a new folder.") from error
     changed = _apply(charter, settings)
-    # Either change would show peers a second view of where every device is.
-    if changed.mechanism != charter.mechanism:
-        raise _fixed("mechanism", charter.mechanism)
-    if changed.privacy_radius_m != charter.privacy_radius_m:
-        raise _fixed("privacy radius", f"{charter.privacy_radius_m:g} m")
     return charter if changed == charter else replace(changed, version=charter.version + 1)
 
 
@@ -50,15 +56,39 @@ def _apply(charter: Charter, settings: NetworkSettings) -> Charter:
         )
         for provider in providers
     )
-    chosen = {name: getattr(settings, name) for name in ("mechanism", "k", "privacy_radius_m")}
-    given = {name: value for name, value in chosen.items() if value is not None}
-    listed = charter.standing if settings.standing is None else settings.standing
-    standing = tuple(question for question in dict.fromkeys(listed) if question.provider in names)
-    return replace(charter, providers=credited, standing=standing, **given)
-
-
-def _fixed(setting: str, value: str) -> BadInput:
-    return BadInput(
-        f"a network's {setting} cannot change, and this one's is {value}. "
-        "For another, make a new network in a new folder."
+    standing, no_default_layer = _layers(charter, credited, settings)
+    return replace(
+        charter,
+        providers=credited,
+        contact=charter.contact if settings.contact is None else settings.contact or None,
+        standing=standing,
+        no_default_layer=no_default_layer,
+        **_scalars(charter, settings),
     )
+
+
+def _scalars(charter: Charter, settings: NetworkSettings) -> dict[str, Any]:
+    chosen = {name: getattr(settings, name) for name in ("mechanism", "k", "privacy_radius_m")}
+    return {name: getattr(charter, name) if new is None else new for name, new in chosen.items()}
+
+
+def _layers(
+    charter: Charter, providers: tuple[ProviderSpec, ...], settings: NetworkSettings
+) -> tuple[tuple[Layer, ...], frozenset[str]]:
+    """Return `standing` and `no_default_layer`. A provider's layers go when it goes."""
+    before = {spec.name: spec.kind == "point" for spec in charter.providers}
+    # Layers of places mean nothing to a point service of the same name, nor the other way round.
+    kept = {spec.name for spec in providers if before.get(spec.name) == (spec.kind == "point")}
+    standing = {layer.key: layer for layer in charter.standing if layer.provider in kept}
+    no_default = set(charter.no_default_layer & kept)
+    for layer in settings.layers:
+        standing[layer.key] = layer
+        if not layer.selection:
+            no_default.discard(layer.provider)
+    for layer in settings.removed_layers:
+        standing.pop(layer.key, None)
+        if not layer.selection:
+            no_default.add(layer.provider)
+    defaults = {default_layer(spec) for spec in providers}
+    changed = tuple(layer for layer in standing.values() if layer not in defaults)
+    return changed, frozenset(no_default)

@@ -9,15 +9,20 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from kdpnode.errors import BadInput
 from kdpnode.identity.authority import Authority, make_identity
-from kdpnode.identity.certificates import BACKDATE_S, parse_certificate, read_credential
+from kdpnode.identity.certificates import (
+    BACKDATE_S,
+    parse_certificate,
+    read_credential,
+    verified_credential,
+)
 from kdpnode.identity.device import Keys, StoredIdentity
 
 NOW = int(time.time())
 
 
-def device(seed, role="head", *, network=0, now=NOW, **options):
+def device(seed, *, network=0, now=NOW, **options):
     authority = Authority.create(Random(f"network {network}").randbytes, NOW)
-    return make_identity(authority, role, random=Random(seed).randbytes, now=now, **options)
+    return make_identity(authority, random=Random(seed).randbytes, now=now, **options)
 
 
 def handshake(client, server, folder):
@@ -42,7 +47,7 @@ def handshake(client, server, folder):
 
 
 def test_two_devices_pass_strict_mutual_tls(tmp_path):
-    a, b = device(1, "head"), device(2, "relay")
+    a, b = device(1), device(2)
     assert handshake(a, b, tmp_path) == [b.credential, a.credential]
 
 
@@ -59,17 +64,20 @@ def test_tls_refuses_a_stranger_and_a_certificate_out_of_date(tmp_path, options)
         handshake(device(1, **options), device(2), tmp_path)
 
 
-def test_a_credential_binds_both_keys_and_the_role():
-    made = device(1, "relay", valid_s=500)
-    credential = read_credential(parse_certificate(made.certificate))
-    assert credential.id == sha256(made.signing_key.public_key().public_bytes_raw()).digest()[:16]
-    assert credential.seal_key == made.seal_key.public_key().public_bytes_raw()
-    assert (credential.role, credential.not_after) == ("relay", NOW + 500)
+def test_a_credential_gives_the_key_that_the_network_certified():
+    made = device(1, valid_s=500)
+    credential = verified_credential(made.certificate, made.authority)
+    assert credential.public_key == made.signing_key.public_key().public_bytes_raw()
+    assert credential.id == sha256(credential.public_key).digest()[:16]
+    assert (credential.certificate, credential.not_after) == (made.certificate, NOW + 500)
 
 
-def test_the_networks_own_certificate_is_no_credential():
-    with pytest.raises(BadInput):
-        read_credential(parse_certificate(device(1).authority))
+def test_only_a_device_of_this_network_has_a_credential():
+    me = device(1)
+    altered = me.certificate.replace(me.credential.public_key, device(2).credential.public_key)
+    for der in (me.authority, device(1, network=1).certificate, altered, me.certificate[:-1], b""):
+        with pytest.raises(BadInput):
+            verified_credential(der, me.authority)
 
 
 def test_one_seed_gives_the_same_bytes():
@@ -87,14 +95,13 @@ def test_an_identity_prints_no_secret():
     for secret in (
         made.secret,
         made.signing_key.private_bytes_raw(),
-        made.seal_key.private_bytes_raw(),
     ):
         assert repr(secret) not in repr(made)
 
 
 def test_a_network_s_key_of_an_unknown_kind_is_refused():
     me, ed25519 = device(1), bytes.fromhex("06032b6570")
-    keys = Keys(me.signing_key.private_bytes_raw(), me.seal_key.private_bytes_raw())
+    keys = Keys(me.signing_key.private_bytes_raw())
     key_header = ed25519 + b"\x03\x21"
     damaged = me.authority.replace(key_header, key_header.replace(b"\x70", b"\x60"))
     stored = StoredIdentity(authority=damaged, certificate=me.certificate, keys=keys, peers=())

@@ -1,6 +1,7 @@
 from base64 import b64encode
 from random import Random
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -8,8 +9,8 @@ from kdpnode.errors import BadInput
 from kdpnode.identity import charter as limits
 from kdpnode.identity.authority import Authority
 from kdpnode.identity.charter import Charter, ProviderSpec, open_charter
-from kdpnode.wire.limits import MAX_FILTER_BYTES
-from kdpnode.wire.queries import Question
+from kdpnode.identity.layers import MAX_SELECTION_BYTES, Layer
+from kdpnode.identity.provider_spec import MAX_ATTRIBUTION_CHARS, MAX_URL_CHARS
 
 OURS, THEIRS = (Authority.create(Random(seed).randbytes, 0) for seed in (1, 2))
 SHOPS = ProviderSpec("shops", "ogc", "https://example.org/collections/shops?lang=en", "© Us")
@@ -34,7 +35,8 @@ def test_a_charter_opens_whatever_became_of_its_line_ending():
         (THEIRS.sign_charter(CHARTER), "another network"),
         (OURS.sign_charter(replace(CHARTER, network=THEIRS.network)), "another network"),
         (SIGNED.replace(b'"k":5', b'"k":2'), "changed after signing"),
-        (SIGNED.replace(b'"format":1', b'"format":2'), "Upgrade"),
+        (SIGNED.replace(b'"format":2', b'"format":3'), "Upgrade"),
+        (SIGNED.replace(b'"format":2', b'"format":1'), "changed after signing"),
         (SIGNED[:-20], "not a charter"),
         (b'{"charter":' + b"[" * 100_000, "not a charter"),
         (SIGNED + b" " * limits.MAX_SIGNED_BYTES, "at most"),
@@ -53,17 +55,47 @@ def test_unknown_fields_are_ignored_and_a_signature_needs_its_context():
         open_charter(envelope(body, body), OURS.certificate)
 
 
+def format_1(**fields):
+    body = msgspec.json.encode({"network": OURS.network, "version": 1, **fields})
+    return open_charter(envelope(body, b"kdpnode charter 1\0" + body), OURS.certificate)
+
+
+def test_only_the_old_default_radius_of_a_cohort_is_read_as_a_kilometre():
+    assert format_1(privacy_radius_m=100.0).privacy_radius_m == 1000
+    assert format_1(privacy_radius_m=250.0).privacy_radius_m == 250
+    assert format_1(privacy_radius_m=100.0, mechanism="paper").privacy_radius_m == 100
+    chosen = OURS.sign_charter(replace(CHARTER, privacy_radius_m=100.0))
+    assert open_charter(chosen, OURS.certificate).privacy_radius_m == 100
+    assert CHARTER.privacy_radius_m == 1000
+    assert Charter(network=OURS.network, version=1, mechanism="paper").privacy_radius_m == 100
+
+
+def test_standing_filters_become_layers_that_reach_no_less_far():
+    osm, cafes = ProviderSpec("osm", "overpass", "https://example.org"), (("amenity", "cafe"),)
+    standing = [
+        ["osm", cafes, 2000, None],
+        ["osm", cafes, 500, 3],
+        ["osm", (), 20_000, None],
+        ["shops", (), 1000, None],
+    ]
+    assert format_1(providers=[SHOPS, osm], standing=standing).layers() == (
+        Layer("shops", (), 50_000, 3600),
+        Layer("osm", (), 20_000, 86_400),
+        Layer("osm", cafes, 2000, 86_400),
+    )
+
+
 def test_the_fullest_charter_still_opens():
-    url = "https://example.org/".ljust(limits.MAX_URL_CHARS, "x")
-    credit = "🗺" * limits.MAX_ATTRIBUTION_CHARS
+    url = "https://example.org/".ljust(MAX_URL_CHARS, "x")
+    credit = "🗺" * MAX_ATTRIBUTION_CHARS
     full = replace(
         CHARTER,
         providers=tuple(
             ProviderSpec(f"p{n}", "ogc", url, credit) for n in range(limits.MAX_PROVIDERS)
         ),
         standing=tuple(
-            Question(f"p{n}", (("\0", "\0" * (MAX_FILTER_BYTES - 1)),), 50_000, 100)
-            for n in range(limits.MAX_ALWAYS_STANDING)
+            Layer(f"p{n}", (("\0", "\0" * (MAX_SELECTION_BYTES - 1)),), 50_000.0, 100.0)
+            for n in range(limits.MAX_STANDING)
         ),
         revoked=frozenset(n.to_bytes(16) for n in range(limits.MAX_REVOKED)),
     )
@@ -73,8 +105,10 @@ def test_the_fullest_charter_still_opens():
 @pytest.mark.parametrize(
     "change",
     [
-        {"k": 1},
+        {"k": 0},
         {"k": 201},
+        {"contact": "me\r\nCookie: x"},
+        {"standing": (Layer("nobody", (), 1.0, 1.0),)},
         {"privacy_radius_m": float("nan")},
         {"mechanism": "mobihide"},
         {"providers": (SHOPS, replace(SHOPS, name="Shops"))},

@@ -62,29 +62,44 @@ def charter_of(name):
     return open_charter(load_charter(Home(name)), load_identity(Home(name)).authority)
 
 
-def test_a_filter_stands_until_it_is_removed_or_its_provider_is():
-    def standing(line):
-        return facts(line)["charter"]["standing"]
+def layers(line):
+    listed = facts(f"network {line} --dir net")["charter"]["layers"]
+    return [(each["filter"], each["within_m"], each["fresh_s"]) for each in listed]
 
-    cafes = {"provider": "shops", "filter": {"kind": "a cafe"}, "within_m": 2000, "nearest": None}
-    assert standing("network stand --dir net 'kind=a cafe' --within 1.5km") == [cafes]
-    assert "says this already" in kdp("network stand --dir net 'kind=a cafe' --within 2km").stdout
-    assert standing("network set --dir net -k 5") == [cafes]
-    refused("network stand --dir net kind=bar --provider maps", "It has: shops")
-    refused("network stand --dir net kind=\udcff", "UTF-8")
-    refused("network stand --dir net 'kind=a cafe' --remove", "no standing filter")
-    listed = kdp("network list --dir net").stdout.partition("Standing: ")[2].splitlines()[0]
-    assert standing(f"network stand --dir net {listed} --remove") == []
+
+def test_a_layer_stays_until_it_is_removed_or_its_provider_is():
+    default, cafes = ({}, 50_000, 3600), {"kind": "a cafe", "wifi": None}
+    assert layers("stand wifi 'kind=a cafe' --within 1.5km") == [default, (cafes, 1500, 3600)]
+    assert layers("stand 'kind=a cafe' wifi=* --fresh 1h30m") == [default, (cafes, 1500, 5400)]
+    assert "says this already" in kdp("network stand --dir net 'kind=a cafe' wifi").stdout
+    assert layers("set -k 5") == [default, (cafes, 1500, 5400)]
+    listed = kdp("network list --dir net").stdout.partition("Layer: ")[2].splitlines()[0]
+    assert layers(f"stand {listed} --remove") == [default]
 
     for number in range(16):
-        kdp(f"network stand --dir net kind={number} --nearest 2")
+        assert layers(f"stand kind={number} --nearest 2")[-1][1] == 50_000
     refused("network stand --dir net kind=bar", "at most 16")
-    assert standing("network set --dir net --provider maps=overpass:https://example.org") == []
+    assert layers("set --provider maps=overpass:https://example.org") == [({}, 10_000, 86_400)]
 
 
-def test_invites_alternate_roles_and_inherit_peers():
+def test_with_no_pair_the_default_layer_is_changed_removed_and_restored():
+    assert layers("stand --within 5km --fresh 2d") == [({}, 5000, 2 * DAY_S)]
+    assert layers("stand --remove") == []
+    assert layers("stand kind=cafe") == [({"kind": "cafe"}, 50_000, 3600)]
+    refused("network stand --dir net --remove", "no such layer")
+    assert layers("stand")[0] == ({}, 50_000, 3600)
+
+
+def test_the_privacy_radius_may_rise_and_never_fall():
+    assert facts("network list --dir net")["charter"]["privacy_radius_m"] == 1000
+    assert facts("network set --dir net --privacy-radius 2km")["charter"]["version"] == 2
+    refused("network set --dir net --privacy-radius 1km", "never fall")
+    chosen = facts("network create --dir fine --privacy-radius 100m")["charter"]
+    assert chosen["privacy_radius_m"] == 100
+
+
+def test_invites_inherit_peers():
     devices = [admit("alice"), admit("bobby", "--peer Pi.example:1 --peer [::1]:2"), admit("carol")]
-    assert [device.credential.role for device in devices] == ["head", "relay", "head"]
     assert [device.peers for device in devices] == [(), *[("pi.example:1", "[::1]:2")] * 2]
     listed = facts("network list --dir net")["devices"]
     assert [row["id"] for row in listed] == [device.credential.id.hex() for device in devices]
@@ -111,18 +126,15 @@ def test_with_a_request_no_key_leaves_the_device():
     assert facts("--home alice join --request again")["id"] == asked["id"]
     alice = admit("alice", "--request first")
     assert alice.credential.id.hex() == asked["id"]
-    for key in (alice.signing_key, alice.seal_key):
-        raw = b64encode(key.private_bytes_raw())
-        assert [p for p, content in files().items() if raw in content] == [
-            Path("alice/identity.json")
-        ]
+    raw = b64encode(alice.signing_key.private_bytes_raw())
+    assert [p for p, content in files().items() if raw in content] == [Path("alice/identity.json")]
     refused("network invite --dir net twin --request again --out x", "answered already")
     refused("--home other join alice.invite", "no keys")
     kdp("--home other join --request other.request")
     refused("--home other join alice.invite", "another device's keys")
 
 
-def test_renewal_keeps_id_role_secret_and_peers():
+def test_renewal_keeps_id_secret_and_peers():
     admit("alice")
     old = admit("bobby", "--days 10 --peer pi:1")
     assert facts("network list --dir net")["next"].startswith("kdp network renew --dir net bobby")
@@ -130,7 +142,7 @@ def test_renewal_keeps_id_role_secret_and_peers():
     assert load(Path("renewal"), Invite).keys is None
     assert facts("--home bobby join renewal")["renewed"]
     new = load_identity(Home("bobby"))
-    assert (new.credential.id, new.credential.role) == (old.credential.id, "relay")
+    assert new.credential.id == old.credential.id
     assert (new.secret, new.peers) == (old.secret, old.peers)
     assert new.credential.not_after > old.credential.not_after + 350 * DAY_S
 
@@ -206,12 +218,20 @@ def test_paper_says_that_it_is_for_experiments():
     ("line", "cause"),
     [
         ("network create --dir net", "already holds"),
-        ("network create --dir new -k 1", "between 2 and 200"),
+        ("network create --dir new -k 0", "between 1 and 200"),
         ("network create --dir new --provider shops=https://example.org", "NAME=ogc:URL"),
         ("network create --dir new --attribution nobody=x", "no such provider"),
         ("network set --dir net", "what to change"),
         ("network set --dir net --mechanism paper", "cannot change"),
-        ("network set --dir net --privacy-radius 1km", "cannot change"),
+        ("network stand --dir net kind=bar --provider maps", "It has: shops"),
+        ("network stand --dir net kind=\udcff", "UTF-8"),
+        ("network stand --dir net kind=bar --remove", "no such layer"),
+        ("network stand --dir net kind=bar|pub", "KEY alone"),
+        ("network stand --dir net kind=bar kind=pub", "two values"),
+        ("network stand --dir net =bar", "empty"),
+        ("network stand --dir net --within 51km", "at most 50 km"),
+        ("network stand --dir net --fresh soon", "a duration is"),
+        ("network stand --dir net --fresh 0s", "at least a second"),
         ("network list --dir nowhere", "holds no network"),
         ("network invite --dir net alice --out x", "Renew it"),
         ("network invite --dir net 'a\x1b[2J' --out x", "printable"),
@@ -236,4 +256,4 @@ def test_invites_made_at_once_are_all_recorded():
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(invite, "abcdefgh"))
-    assert [d["role"] for d in facts("network list --dir net")["devices"]] == ["head", "relay"] * 4
+    assert sorted(d["name"] for d in facts("network list --dir net")["devices"]) == [*"abcdefgh"]
