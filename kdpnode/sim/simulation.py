@@ -27,7 +27,6 @@ from kdpnode.sim.network import AccessLink, Delay, Network
 from kdpnode.sim.scheduler import DEVICE, Freezer, seeded_order
 from kdpnode.sim.service import NAME, Connection, Service
 from kdpnode.tasks import backoff, gather
-from kdpnode.wire.links import Role
 
 EPOCH = 1_800_000_000.0  # The wall time at which every simulation starts.
 
@@ -118,7 +117,6 @@ class Simulation:
         position: Point | None,
         *,
         knows: Sequence[Device] | None = None,
-        role: Role | None = None,
         valid_s: float = 3e7,
         link: AccessLink | None = None,
     ) -> Device:
@@ -127,7 +125,6 @@ class Simulation:
         known = self.random.sample(live, min(1, len(live))) if knows is None else knows
         identity = make_identity(
             self.authority,
-            role or ("relay" if index % 2 else "head"),
             random=self._keys.randbytes,
             now=EPOCH,
             peers=[device.address for device in known],
