@@ -1,0 +1,1 @@
+"""Answer queries from tiles. Nothing here touches the network."""

@@ -1,0 +1,1 @@
+"""The tile format: how places are cut into tiles, stored and checked."""
