@@ -94,7 +94,7 @@ def _member_problems(cluster: _Cluster) -> Iterator[str]:
                 f"the roster of {status.id} is not the {len(present)} nodes "
                 f"that follow {cluster.head}"
             )
-        for fact in ("range", "term", "heir", "relay"):
+        for fact in ("range", "term", "heir"):
             if getattr(view, fact) != getattr(cluster.view, fact):
                 yield f"{status.id} and its head {cluster.head} differ on the {fact}"
         if not _holds(cluster, int(view.key, 16)):
@@ -115,16 +115,11 @@ def _place_problems(cluster: _Cluster, *, alone: bool) -> Iterator[str]:
 
 def _cohort_problems(cluster: _Cluster, *, alone: bool) -> Iterator[str]:
     if alone:
-        return  # It has nobody to merge with. If it is too small, its queries are refused.
+        return  # It has nobody to merge with. If it is too small, it wants no new tiles.
     k = cluster.members[0].status.k
     crowd = sum(member.status.anchor is not None for member in cluster.members)
     if crowd < k:
         yield f"the cohort of {cluster.head} has {crowd} members with an anchor, and k is {k}"
-    roles = {member.status.id: member.status.role for member in cluster.members}
-    if roles[cluster.head] != "head":
-        yield f"{cluster.head} heads a cohort, and its certificate says relay"
-    if roles.get(cluster.view.relay or "") != "relay":
-        yield f"the cohort of {cluster.head} has no relay whose certificate says relay"
 
 
 def _pointer_problems(clusters: list[_Cluster]) -> Iterator[str]:

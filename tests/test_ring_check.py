@@ -30,7 +30,7 @@ def views(sizes, *, place):
                 predecessor=head(i - 1),
                 successors=[head(i + j) for j in range(1, len(sizes))][:8] or [head(i)],
                 fingers=[head(i + j) for j in (1, 2, 4, 8, 16) if j < len(sizes)],
-                **({"cell": f"{n // 4:x}", "slot": n % 4} if place else {"relay": f"n{start + 1}"}),
+                **({"cell": f"{n // 4:x}", "slot": n % 4} if place else {}),
             )
 
 
@@ -157,8 +157,6 @@ def test_an_illegal_size_fails(places, cohorts, cause):
 @pytest.mark.parametrize(
     ("node", "change", "cause"),
     [
-        (0, {"role": "relay"}, "n0 heads a cohort"),
-        (1, {"role": "head"}, "no relay"),
         (2, {"anchor": None}, "11 members with an anchor"),
         (2, {"charter_version": 2}, "different charters"),
         (2, {"id": "n1"}, "2 nodes have the id n1"),

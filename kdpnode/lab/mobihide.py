@@ -13,7 +13,7 @@ from kdpnode.overlay.keys import clockwise, key_before
 from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.paper import Paper
 from kdpnode.privacy.search import Group
-from kdpnode.privacy.stand_ins import anchored
+from kdpnode.privacy.rules import anchors_of
 from kdpnode.privacy.utpp import place_key
 from kdpnode.wire.queries import NoisePoint
 from kdpnode.wire.rings import View
@@ -45,7 +45,7 @@ class Cloaking(Paper):
 
 def _in_order(view: View) -> list[tuple[bytes, Point]]:
     members = sorted(view.members, key=lambda member: clockwise(view.start, member.key))
-    return anchored(replace(view, members=tuple(members)))
+    return list(anchors_of(list(members)).items())
 
 
 def box_round(points: Sequence[Point]) -> tuple[Point, float]:

@@ -13,7 +13,6 @@ from kdpnode.lab.settings import Settings
 from kdpnode.lab.stage import CATEGORY, SLOW_RINGS
 from kdpnode.lab.walks import JITTER_M
 from kdpnode.privacy.anchor import Anchors
-from kdpnode.privacy.notes import anchor_in
 from kdpnode.schema import Query
 from kdpnode.sim.network import Delay
 from kdpnode.sim.simulation import Setup, simulate
@@ -55,7 +54,7 @@ async def repeat(queries: int, settings: Settings, seed: int, tick: Callable[[],
             if sender == device.address:
                 _, message = decode_frame(frame[LENGTH_BYTES:])
                 if isinstance(message, Join):
-                    sent.add(anchor_in(message.member.note))
+                    sent.add(message.member.anchor)
                 elif isinstance(message, Relay | Relayed):
                     sizes.add(len(message.sealed))
 

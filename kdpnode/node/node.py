@@ -24,12 +24,10 @@ from kdpnode.overlay.rules import RingTiming
 from kdpnode.privacy.anchor import Anchors
 from kdpnode.privacy.cohort import Cohort
 from kdpnode.privacy.mechanism import Mechanism, MechanismContext
-from kdpnode.privacy.notes import note_for
 from kdpnode.privacy.paper import Paper
 from kdpnode.privacy.rules import PlaceRules
 from kdpnode.privacy.search import Search
 from kdpnode.privacy.timing import QueryTiming
-from kdpnode.privacy.utpp import place_key
 from kdpnode.providers.provider import Provider
 from kdpnode.providers.tiles import TileCache
 from kdpnode.schema import Answer, Query, Status
@@ -67,8 +65,8 @@ class Node:
             identity.credential, world.transport, book, self.charters.objection
         )
         self.charters.spread_over(peers)
-        nowhere, timing = place_key(None, peers.me.id), world.query_timing
-        self.place = Ring(PlaceRules(self.charter), peers, world.ring_timing, world.random, nowhere)
+        timing = world.query_timing
+        self.place = Ring(PlaceRules(self.charter), peers, world.ring_timing, world.random)
         self._tiles = TileCache(world.provider, peers.counters, timing.tile_life_s)
         settings = self.charter()
         self._anchors = Anchors(
@@ -158,13 +156,12 @@ class Node:
 
     def _show(self, position: Point | None) -> Point | None:
         anchor = self.mechanism.show(position)
-        if note_for(anchor) != self.place.state.me.note:
-            self.place.show(place_key(anchor, self.peers.me.id), note_for(anchor))
+        self.place.show(anchor)
         return anchor
 
     def _on_charter(self) -> None:
         for ring in self.rings:  # A new k may call for a split or a merge.
-            ring.state.announce(ring.state.view)
+            ring.charter_changed()
 
     async def _keep_up(self) -> NoReturn:
         for delay_s in backoff(UPKEEP_S / 256, UPKEEP_S):

@@ -105,9 +105,6 @@ def _ring(state: RingState) -> RingStatus:
         seat = listed and listed.seat
         status.cell = cell_name(listed.key, seat[0]) if listed and seat else None
         status.slot = seat[1] if seat else None
-    else:
-        relay = view and state.rules.relay(view)
-        status.relay = relay.id.hex() if relay else None
     if view:
         # As in Chord, a lone cluster is its own predecessor and successor.
         predecessor = view.pointer if view.alone else view.predecessor

@@ -238,7 +238,7 @@ class Follower:
         if before is None or view is None or before.head.id != view.head.id:
             if before is not view:
                 self._step.cancel()
-        elif not state.current or state.watchers(before) != state.watchers(view):
+        elif not state.current or before.heir != view.heir:
             self._alarm.ring()
 
 

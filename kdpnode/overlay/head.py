@@ -6,7 +6,6 @@ call. It is dropped only if that fails.
 """
 
 import logging
-from collections.abc import Callable
 from math import inf
 from typing import NoReturn
 
@@ -29,7 +28,6 @@ class Head:
     def __init__(self, state: RingState) -> None:
         self._state = state
         self._peers = state.peers
-        self.on_handover: list[Callable[[View], None]] = []  # Given a view for another head.
         self._leases: dict[bytes, float] = {}  # When each ends.
         self._checking: set[bytes] = set()
         self._alarm = Alarm()
@@ -55,9 +53,8 @@ class Head:
         view = self._state.headed
         return view is not None and len(self.leased()) >= min(2, len(view.members))
 
-    def retire(self) -> None:
-        """Bring the next rotation forward to now."""
-        self._rotate_at = trio.current_time()
+    def review(self) -> None:
+        """Look now at whether the cluster should split."""
         self._alarm.ring()
 
     async def wait_confirmed(self) -> None:
@@ -105,9 +102,7 @@ class Head:
 
     def _rotate(self, view: View) -> None:
         self._rotate_at = trio.current_time() + self._state.timing.rotation_s
-        retiring = tuple(m for m in (view.members[0], self._state.rules.relay(view)) if m)
-        staying = views.without(view, *(member.id for member in retiring)).members
-        self.commit(replace(view, members=staying + retiring))
+        self.commit(replace(view, members=(*view.members[1:], view.members[0])))
 
     async def _check(self, peer: bytes) -> None:
         state = self._state
@@ -147,8 +142,6 @@ class Head:
             if view.head.id != state.me.id:
                 self._peers.notify(view.head, Publish(state.name, view))
                 self._publish(view)
-                for callback in self.on_handover:
-                    callback(view)
             elif self._outline(view) != self._outline(before):
                 self._publish(view)
             elif self._details(view) != self._details(before):
@@ -189,11 +182,11 @@ class Head:
 
     def _outline(self, view: View) -> object:
         """Return what members must learn at once."""
-        return view.term, self._state.watchers(view), self._state.rules.too_small(view)
+        return view.term, view.heir, self._state.rules.too_small(view)
 
     def _details(self, view: View) -> object:
-        """Return what they should learn soon. The rest, such as notes, waits for their pings."""
-        roster = [(m.contact, m.seat, bool(m.note)) for m in view.members]
+        """Return what they should learn soon. The rest, such as anchors, waits for their pings."""
+        roster = [(m.contact, m.seat, m.placed, m.willing) for m in view.members]
         return roster, views.landmarks(view.predecessor, *view.successors, *view.fingers)
 
     def _publish(self, view: View) -> None:
@@ -221,8 +214,7 @@ class Head:
         else:
             listed = {member.id for member in view.members}
             self._leases = {peer: end for peer, end in self._leases.items() if peer in listed}
-            # A member that becomes a watcher is held to a watcher's lease.
-            for peer in state.watchers(view):
+            if peer := view.heir:  # A new heir is held to the heir's shorter lease.
                 self._leases[peer] = min(self._leases.get(peer, -inf), state.lease_end(view, peer))
         self._alarm.ring()
 
@@ -232,9 +224,9 @@ class Head:
 
     def _on_join(self, sender: Credential, request: Join) -> View:
         state, member = self._state, request.member
-        if (member.id, member.role) != (sender.id, sender.role):
+        if member.id != sender.id:
             raise Declined("that is not the sender's line")
-        if not member.contact.address.isascii() or not state.rules.admits(member):
+        if not member.contact.address.isascii() or not state.admits(member):
             raise Declined("the line is malformed")
         if (view := state.headed) and view.owns(member.key):
             lines = {line.id: line for line in view.members}

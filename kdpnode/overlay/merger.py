@@ -25,7 +25,7 @@ class Merger:
         self._head = head
         self._alarm = Alarm()
         self._offered_to: bytes | None = None
-        state.on_change.append(self._on_change)
+        state.on_change.append(lambda _: self.review())
         state.peers.handle(Merge, self._on_merge, state.name)
 
     def _too_small(self) -> View | None:
@@ -62,12 +62,13 @@ class Merger:
         both = views.merged(view, offer)
         if both is None or len(both.members) > MAX_MEMBERS:
             raise Declined("not a neighbour with room")
-        if not all(map(state.rules.admits, offer.members)):
+        if not all(map(state.admits, offer.members)):
             raise Declined("the roster is malformed")
         log.info("%s: taking in %d members in term %d", state.name, len(offer.members), view.term)
         state.peers.counters[f"{state.name}_merges_total"] += 1
         self._head.commit(both)
 
-    def _on_change(self, before: View | None) -> None:
+    def review(self) -> None:
+        """Look now at whether the cluster should merge."""
         if self._too_small():
             self._alarm.ring()

@@ -6,6 +6,7 @@ from random import Random
 import trio
 from msgspec.structs import replace
 
+from kdpnode.geometry.sphere import Point
 from kdpnode.overlay.fingers import Fingers
 from kdpnode.overlay.follower import Follower
 from kdpnode.overlay.head import Head
@@ -24,9 +25,9 @@ from kdpnode.wire.rings import Find, Member, View
 
 class Ring:
     def __init__(
-        self, rules: Rules, peers: Peers, timing: RingTiming, random: Random, key: bytes
+        self, rules: Rules, peers: Peers, timing: RingTiming, random: Random, *, willing: bool = True
     ) -> None:
-        me = Member(peers.contact, key, peers.me.role, b"")
+        me = Member(peers.contact, rules.key_for(peers.me.id, None), willing)
         self.state = state = RingState(rules, peers, timing, random, me)
         self.head = Head(state)
         self.lookup = Lookup(state)
@@ -42,9 +43,16 @@ class Ring:
             for part in (self._follower, self.head, self.stabiliser, self._fingers, self._merger):
                 nursery.start_soon(part.run)
 
-    def show(self, key: bytes, note: bytes) -> None:
-        """Change this peer's line. If the key leaves its cluster's range, the peer moves."""
-        self.state.want(replace(self.state.me, key=key, note=note))
+    def show(self, anchor: Point | None) -> None:
+        """Change this peer's entry. If its key leaves its cluster's range, the peer moves."""
+        me = self.state.me
+        key = self.state.rules.key_for(me.id, anchor)
+        self.state.want(replace(me, key=key, placed=anchor is not None, anchor=anchor))
+
+    def charter_changed(self) -> None:
+        """Apply the rules again: a new k or alpha may call for a split or a merge."""
+        self.head.review()
+        self._merger.review()
 
     def leave(self) -> None:
         self._follower.stop()

@@ -4,20 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from kdpnode.geometry.sphere import Point
 from kdpnode.wire.rings import Member, RingName, View
 
 
 class Rules(Protocol):
     name: RingName
 
-    def admits(self, member: Member) -> bool:
-        """Whether a member's key and note are well formed and agree."""
+    def key_for(self, peer: bytes, anchor: Point | None) -> bytes:
+        """Return the key that a peer has on this ring."""
 
     def arrange(self, view: View) -> tuple[Member, ...]:
-        """Return the roster in line of succession, with any seats given out."""
-
-    def relay(self, view: View) -> Member | None:
-        """Return the member that holds office beside the head, if the ring has one."""
+        """Return the roster with any seats given out."""
 
     def cut(self, view: View, leased: Sequence[Member]) -> bytes | None:
         """Return the key at which the cluster should split now."""
@@ -30,7 +28,7 @@ class Rules(Protocol):
 class RingTiming:
     """Shorter timers repair sooner, and cost every idle device more traffic."""
 
-    watch_s: float = 2.0  # How often heir and relay ping the head.
+    watch_s: float = 2.0  # How often the heir pings the head.
     ping_s: float = 15.0  # How often other members do.
     # A lease lasts one ping interval and this. A longer lease weakens privacy: a silent peer
     # counts towards k for longer.
@@ -40,5 +38,5 @@ class RingTiming:
     stabilise_s: float = 10.0
     fingers_s: float = 0.5  # How soon after a change of neighbours the far fingers are fixed.
     reunion_s: float = 4.0  # How often a head retries peers that may be in another ring.
-    # A new head starts with no tiles, so this is several tiles' lives.
+    # How long one peer heads a cluster, and so sees its members' anchors.
     rotation_s: float = 21_600.0

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from random import Random
 
 import trio
+from msgspec.structs import replace
 
 from kdpnode.overlay.rules import RingTiming, Rules
 from kdpnode.transport.channel import Declined
@@ -23,10 +24,10 @@ class RingState:
         self.peers = peers
         self.timing = timing
         self.random = random
-        self.me = me  # The line that this peer wants in its roster.
+        self.me = me  # The entry that this peer wants in its roster.
         self.view: View | None = None
-        self.listed: Member | None = None  # The line that it has.
-        self.updating = False  # A new line is on its way to the head.
+        self.listed: Member | None = None  # The entry that it has.
+        self.updating = False  # A new entry is on its way to the head.
         self.resized_at = 0.0  # When the cluster last changed its size or its term.
         self._lease_ends_at = 0.0
         self.hints: list[Contact] = []  # Whom to ask first when it has no cluster.
@@ -41,11 +42,11 @@ class RingState:
 
     @property
     def current(self) -> bool:
-        """Whether the head has this peer's present address, key and note."""
+        """Whether the head has this peer's present entry."""
         listed, me = self.listed, self.me
         if listed is None or self.updating:
             return False
-        return (listed.key, listed.note, listed.contact) == (me.key, me.note, me.contact)
+        return replace(listed, seat=None) == me
 
     def view_or_decline(self) -> View:
         """Return the view, for a handler that can do nothing without one."""
@@ -53,12 +54,13 @@ class RingState:
             raise Declined("this peer has no cluster")
         return self.view
 
-    def watchers(self, view: View) -> list[bytes]:
-        """Return the ids of heir and relay, who keep a close watch on the head."""
-        return [m.id for m in (*view.members[1:2], self.rules.relay(view)) if m]
+    def admits(self, member: Member) -> bool:
+        """Whether the fields of an entry agree with one another."""
+        key = self.rules.key_for(member.id, member.anchor)
+        return (member.key, member.placed) == (key, member.anchor is not None)
 
     def ping_interval_s(self, view: View, peer: bytes) -> float:
-        return self.timing.watch_s if peer in self.watchers(view) else self.timing.ping_s
+        return self.timing.watch_s if peer == view.heir else self.timing.ping_s
 
     def lease_end(self, view: View, peer: bytes) -> float:
         """Return when a lease that is given now ends."""

@@ -3,20 +3,21 @@
 It is not private. Peers see the position, and the stand-ins circle it.
 """
 
+from collections.abc import Container, Iterable
 from math import sqrt
 
 import trio
 
 from kdpnode.errors import KdpError, NoPosition, Repairing, TooFewPeers
 from kdpnode.geometry.noise import noised
-from kdpnode.geometry.sphere import Point
+from kdpnode.geometry.sphere import METRES_PER_DEGREE, Point, distance_m
 from kdpnode.identity.certificates import Credential
 from kdpnode.overlay.keys import key_before
 from kdpnode.privacy.anchor import margin_m
 from kdpnode.privacy.gate import Gate
 from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.search import Group
-from kdpnode.privacy.stand_ins import anchored, nearest_peer
+from kdpnode.privacy.rules import anchors_of
 from kdpnode.privacy.utpp import cell_side_m, place_key
 from kdpnode.wire.queries import Fetch, NoisePoint, Outcome, Question
 from kdpnode.wire.rings import View
@@ -85,7 +86,7 @@ class Paper:
             for point, key in zip(points, keys, strict=True):
                 span = spans.setdefault(owners[key].start, [owners[key]])
                 self._enough(span)
-                peers = (peer for view in span for peer in anchored(view))
+                peers = (peer for view in span for peer in anchors_of(view.members).items())
                 if found := nearest_peer(point, peers, reach_m, used):
                     used.add(found[0])
                     group.append(NoisePoint(point, margin, found[1]))
@@ -108,7 +109,7 @@ class Paper:
     def _enough(self, span: list[View]) -> bool:
         """Whether the span holds k other peers. Raise if it is the whole ring and does not."""
         me, k = self.context.peers.me.id, self.context.charter().k
-        count = len({m.id for view in span for m in view.members if m.note and m.id != me})
+        count = len({m.id for view in span for m in view.members if m.placed and m.id != me})
         if count < k and _is_whole_ring(span):
             raise TooFewPeers(f"only {count} other peers have a position, and a query needs {k}")
         return count >= k
@@ -121,3 +122,15 @@ class Paper:
 def _is_whole_ring(span: list[View]) -> bool:
     """Whether the run has met itself."""
     return span[0].alone or len({view.start for view in span}) < len(span)
+
+
+def nearest_peer(
+    point: Point, peers: Iterable[tuple[bytes, Point]], reach_m: float, used: Container[object]
+) -> tuple[bytes, Point] | None:
+    best, best_m = None, reach_m
+    for peer, anchor in peers:
+        # Latitude alone rules most out, for a tenth of the cost.
+        near = abs(anchor.lat - point.lat) * METRES_PER_DEGREE < best_m
+        if near and peer not in used and (gap_m := distance_m(point, anchor)) < best_m:
+            best, best_m = (peer, anchor), gap_m
+    return best

@@ -1,14 +1,15 @@
-"""The two rings' rules: when clusters split and merge, and who may hold which office."""
+"""The two rings' rules: a peer's key, and when clusters split and merge."""
 
 from collections.abc import Callable, Sequence
 
+from kdpnode.geometry.sphere import Point
 from kdpnode.identity.charter import Charter
 from kdpnode.overlay.keys import clockwise, key_before, roundest
-from kdpnode.privacy.notes import anchor_in, well_formed
 from kdpnode.privacy.utpp import place_key, seated
 from kdpnode.wire.rings import Member, RingName, View
 
 SPLIT_HEADROOM = 1.25  # Both halves of a cohort start with this times k, so they last a while.
+LEAST_HALF = 3  # And with this many members, however small k is.
 
 
 class PlaceRules:
@@ -17,16 +18,11 @@ class PlaceRules:
     def __init__(self, charter: Callable[[], Charter]) -> None:
         self._charter = charter
 
-    def admits(self, member: Member) -> bool:
-        return well_formed(member.note) and member.key == place_key(
-            anchor_in(member.note), member.id
-        )
+    def key_for(self, peer: bytes, anchor: Point | None) -> bytes:
+        return place_key(anchor, peer)
 
     def arrange(self, view: View) -> tuple[Member, ...]:
         return seated(view, self._charter().slots)
-
-    def relay(self, view: View) -> None:
-        return None
 
     def cut(self, view: View, leased: Sequence[Member]) -> bytes | None:
         alpha = self._charter().alpha
@@ -45,16 +41,11 @@ class CohortRules:
     def __init__(self, charter: Callable[[], Charter]) -> None:
         self._charter = charter
 
-    def admits(self, member: Member) -> bool:
-        return well_formed(member.note) and member.key == member.id
+    def key_for(self, peer: bytes, anchor: Point | None) -> bytes:
+        return peer
 
     def arrange(self, view: View) -> tuple[Member, ...]:
-        """Put first those who may be head. If none may, the first minds the ring, unasked."""
-        eligible = {member.id for member in may_head(view.members)}
-        return tuple(sorted(view.members, key=lambda member: member.id not in eligible))
-
-    def relay(self, view: View) -> Member | None:
-        return next((member for member in view.members[1:] if member.role == "relay"), None)
+        return view.members
 
     def cut(self, view: View, leased: Sequence[Member]) -> bytes | None:
         least = SPLIT_HEADROOM * self._charter().k
@@ -65,24 +56,18 @@ class CohortRules:
         edge = clockwise(view.start, cut)
         lower = [member for member in leased if clockwise(view.start, member.key) < edge]
         upper = [member for member in leased if clockwise(view.start, member.key) >= edge]
-        fit = all(crowd(half) >= least and fills_roles(half) for half in (lower, upper))
+        fit = all(crowd(half) >= least and len(half) >= LEAST_HALF for half in (lower, upper))
         return cut if fit else None
 
     def too_small(self, view: View) -> bool:
-        return crowd(view.members) < self._charter().k or not fills_roles(view.members)
+        return crowd(view.members) < self._charter().k or len(view.members) < 2
 
 
 def crowd(members: Sequence[Member]) -> int:
-    """Count those who could be asking: the members with a position."""
-    return sum(1 for member in members if member.note)
+    """Count the members with a position."""
+    return sum(member.placed for member in members)
 
 
-def may_head(members: Sequence[Member]) -> list[Member]:
-    # A member's forwarder can time its traffic to the relay, so as head it would know who asks.
-    # One of two members knows that anyway.
-    forwarders = {m.contact.forwarder for m in members} if len(members) > 2 else set()
-    return [m for m in members if m.role == "head" and m.contact.id not in forwarders]
-
-
-def fills_roles(members: Sequence[Member]) -> bool:
-    return any(member.role == "relay" for member in members) and bool(may_head(members))
+def anchors_of(members: Sequence[Member]) -> dict[bytes, Point]:
+    """Return the anchors that a roster shows, by id. Under `cohort`, only a head's shows them."""
+    return {member.id: member.anchor for member in members if member.anchor}

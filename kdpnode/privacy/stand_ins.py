@@ -1,93 +1,123 @@
-"""NAGDP's second step: find a real peer near each noise point, through the place ring."""
+"""NAGDP's second step under `cohort`: find a real peer near each noise point.
 
-from collections.abc import Container, Iterable
+A noise point is a member's anchor, so that member's place head knows it already, and knows who is
+near. The cohort's head asks the member, and the member asks its place head. No request holds a
+point or an id, so it tells nobody anything, and cannot be aimed at a device.
+
+A place head rounds its members' anchors to a fixed grid before it looks at them. No number of
+replies can therefore say more than which squares of that grid hold somebody.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from math import cos, floor, radians
 
 import trio
 
 from kdpnode.geometry.sphere import METRES_PER_DEGREE, Point, distance_m
+from kdpnode.identity.certificates import Credential
+from kdpnode.identity.charter import Charter
 from kdpnode.overlay.ring import Ring
-from kdpnode.privacy.notes import anchor_in
-from kdpnode.privacy.utpp import place_key
+from kdpnode.privacy.anchor import margin_m
+from kdpnode.privacy.rules import anchors_of
+from kdpnode.tasks import RateLimit, gather
+from kdpnode.transport.channel import CallFailed, Declined
 from kdpnode.wire.queries import NoisePoint
-from kdpnode.wire.rings import View
+from kdpnode.wire.rings import FindStandIn, Member, PickStandIn, StandIn, View
+
+GRID_M = 1000.0
+LEAST_CANDIDATES = 3  # With fewer other members, the roster would say whose a stand-in is.
+PICKS_PER_S, PICK_BURST = 1 / 60, 5  # For each member.
+WAIT_S = 0.5  # After this, a noise point stands for itself.
+KEEP_S = 300.0  # A stand-in is asked for again after this long, since it may have moved.
+RETRY_S = 20.0  # The same, after a request that failed.
 
 
-def anchored(view: View) -> list[tuple[bytes, Point]]:
-    """Return the id and anchor of each member that has one."""
-    return [(m.contact.id, anchor) for m in view.members if (anchor := anchor_in(m.note))]
+def rounded(point: Point) -> Point:
+    """Return the centre of the grid's square that holds `point`."""
+    rows = round(180 * METRES_PER_DEGREE / GRID_M)
+    lat = (min(floor((point.lat + 90) / 180 * rows), rows - 1) + 0.5) * 180 / rows - 90
+    columns = max(1, floor(2 * rows * cos(radians(lat))))
+    column = floor((point.lon + 180) / 360 * columns) % columns
+    return Point(lat, (column + 0.5) * 360 / columns - 180)
 
 
-def nearest_peer(
-    point: Point, peers: Iterable[tuple[bytes, Point]], reach_m: float, used: Container[object]
-) -> tuple[bytes, Point] | None:
-    best, best_m = None, reach_m
-    for peer, anchor in peers:
-        # Latitude alone rules most out, for a tenth of the cost.
-        near = abs(anchor.lat - point.lat) * METRES_PER_DEGREE < best_m
-        if near and peer not in used and (gap_m := distance_m(point, anchor)) < best_m:
-            best, best_m = (peer, anchor), gap_m
-    return best
+def pick(anchor: Point, others: Sequence[Point], reach_m: float) -> Point | None:
+    """Return the nearest of the others' rounded anchors, if one is within reach."""
+    if len(others) < LEAST_CANDIDATES:
+        return None
+    gap_m, nearest = min((distance_m(anchor, point), point) for point in map(rounded, others))
+    return nearest if gap_m <= reach_m else None
 
 
-class CohortGroup:
-    """A head's noise points and stand-ins. They depend on the roster, and on no query."""
+class StandIns:
+    """All three parts: the cohort head's, the member's and the place head's."""
 
-    def __init__(self, place: Ring, margin_m: float, reach_m: float) -> None:
+    def __init__(self, place: Ring, cohort: Ring, charter: Callable[[], Charter]) -> None:
         self._place = place
-        self._margin_m = margin_m
-        self._reach_m = reach_m
-        # By member and note: its noise point, and the id of its stand-in.
-        self._kept: dict[tuple[bytes, bytes], tuple[NoisePoint, bytes | None]] = {}
-        self._made_for: object = None
-        self._group: tuple[NoisePoint, ...] = ()
-        self._lock = trio.Lock()
+        self._cohort = cohort
+        self._charter = charter
+        self._peers = peers = place.state.peers
+        # By noise point: its stand-in, and when to ask again.
+        self._kept: dict[Point, tuple[Point | None, float]] = {}
+        self._limits: dict[bytes, tuple[RateLimit, float]] = {}  # And when each is full again.
+        peers.handle(FindStandIn, self._on_find)
+        peers.handle(PickStandIn, self._on_pick)
 
-    def forget(self) -> None:
-        self._kept, self._made_for = {}, None
+    async def group(self, noise_points: Sequence[Point], cohort: View) -> tuple[NoisePoint, ...]:
+        """Return the group for anchors of `cohort`'s members. Only its head can call this."""
+        now = trio.current_time()
+        holders = {member.anchor: member for member in cohort.members if member.anchor}
+        kept = {point: self._kept.get(point, (None, now)) for point in noise_points}
+        due = [point for point, (_, ask_at) in kept.items() if ask_at <= now and point in holders]
 
-    async def of(self, cohort: View, *, recheck: bool = False) -> tuple[NoisePoint, ...]:
-        """Return the cohort's group. `recheck` also replaces the stand-ins that have moved."""
-        lines = [(member.contact.id, member.note) for member in cohort.members if member.note]
-        wanted = cohort.start, cohort.end, lines
-        if recheck or wanted != self._made_for:
-            async with self._lock:
-                if recheck or wanted != self._made_for:
-                    await self._update(cohort, sorted(lines), recheck)
-                    self._made_for = wanted
-        return self._group
+        async def renew(point: Point) -> None:
+            kept[point] = kept[point][0], now + RETRY_S
+            if reply := await self._ask(holders[point]):
+                kept[point] = reply.point, now + KEEP_S
 
-    async def _update(self, cohort: View, lines: list[tuple[bytes, bytes]], recheck: bool) -> None:
-        # A cohort's keys are its members' ids, so its range bars even those still joining.
-        kept = {
-            line: entry
-            for line in lines
-            if (entry := self._kept.get(line)) and not (entry[1] and cohort.owns(entry[1]))
-        }
-        points = {line: anchor_in(line[1]) for line in lines if recheck or line not in kept}
-        keys = {line: place_key(point) for line, point in points.items()}
-        # A noise point is a member's anchor, so that member is in the cluster that owns it. A lone
-        # one is most likely that of a member on the move, which has not got there yet.
-        contacts = {member.id: member.contact for member in cohort.members}
-        residents = {key: contacts[peer] for (peer, _), key in keys.items() if len(keys) > 1}
-        owners = {} if cohort.alone else await self._place.owners([*keys.values()], residents)
-        clusters = {view.start: view for view in owners.values()}
-        outsiders = {
-            start: [pair for pair in anchored(view) if not cohort.owns(pair[0])]
-            for start, view in clusters.items()
-        }
-        nearby = {
-            line: outsiders[owners[key].start] if owners else [] for line, key in keys.items()
-        }
-        for line in [line for line in points if line in kept]:
-            noise, peer = kept[line]
-            if (peer, noise.stand_in) not in nearby[line]:
-                del kept[line]
-        used = {peer for _, peer in kept.values()}
-        for line, point in points.items():
-            if point and line not in kept:
-                nearest = nearest_peer(point, nearby[line], self._reach_m, used)
-                peer, stand_in = nearest or (None, None)
-                kept[line] = NoisePoint(point, self._margin_m, stand_in), peer
-                used.add(peer)
+        if due and not cohort.alone:  # A lone cohort has no outsiders.
+            await gather(renew, due)
         self._kept = kept
-        self._group = tuple(kept[line][0] for line in lines if line in kept)
+
+        charter = self._charter()
+        margin = margin_m(charter.privacy_radius_m)
+        used = {rounded(point) for point in holders}  # These may be the cohort's own members.
+        group = []
+        for point in noise_points:
+            stand_in = kept[point][0]
+            if stand_in is None or stand_in in used or distance_m(point, stand_in) > charter.reach_m:
+                stand_in = None
+            else:
+                used.add(stand_in)
+            group.append(NoisePoint(point, margin, stand_in))
+        return tuple(group)
+
+    async def _ask(self, member: Member) -> StandIn | None:
+        with trio.move_on_after(WAIT_S), suppress(CallFailed):
+            return await self._peers.call(member.contact, FindStandIn(), StandIn)
+        return None
+
+    async def _on_find(self, sender: Credential, request: FindStandIn) -> StandIn:
+        cohort, place = self._cohort.state.view, self._place.state
+        if cohort is None or cohort.head.id != sender.id:
+            raise Declined("only this peer's cohort head may ask")
+        with trio.move_on_after(WAIT_S), suppress(CallFailed):
+            while not place.current:  # A mover is on its way to its new place head.
+                await place.changed.wait()
+            return await self._peers.call(place.view_or_decline().head, PickStandIn(), StandIn)
+        raise Declined("the place ring gave no stand-in")
+
+    def _on_pick(self, sender: Credential, request: PickStandIn) -> StandIn:
+        others = anchors_of(self._place.head.leased())
+        anchor = others.pop(sender.id, None)
+        if anchor is None:
+            raise Declined("only a member with a position may ask its place head")
+        now = trio.current_time()
+        # A limit outlasts its member's stay, or leaving and joining again would renew it.
+        self._limits = {peer: pair for peer, pair in self._limits.items() if pair[1] > now}
+        limit, _ = self._limits.get(sender.id) or (RateLimit(PICKS_PER_S, PICK_BURST), now)
+        self._limits[sender.id] = limit, now + PICK_BURST / PICKS_PER_S
+        if not limit.allows(now):
+            raise Declined("too many requests for stand-ins")
+        return StandIn(pick(anchor, list(others.values()), self._charter().reach_m))

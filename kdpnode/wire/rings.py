@@ -4,6 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta
 
+from kdpnode.geometry.sphere import Point
 from kdpnode.wire.codec import Message, Record
 from kdpnode.wire.limits import (
     MAX_FINGERS,
@@ -12,18 +13,19 @@ from kdpnode.wire.limits import (
     POINTER_CONTACTS,
     SUCCESSORS,
 )
-from kdpnode.wire.links import Contact, Count, Key, Role
+from kdpnode.wire.links import Contact, Count, Key
 
 RingName: TypeAlias = Literal["place", "cohort"]
 
 
 class Member(Record, frozen=True):
-    """One line of a roster. `note` and `seat` mean nothing to the overlay."""
+    """One entry of a roster."""
 
     contact: Contact
     key: Key
-    role: Role
-    note: Annotated[bytes, Meta(max_length=64)]  # Written by the member.
+    willing: bool = True  # It may be made a keeper.
+    placed: bool = False  # It has a position.
+    anchor: Point | None = None
     seat: tuple[Annotated[int, Meta(ge=0, le=128)], Count] | None = None  # Written by the head.
 
     @property
@@ -61,6 +63,10 @@ class View(Message, frozen=True):
     @property
     def head(self) -> Contact:
         return self.members[0].contact
+
+    @property
+    def heir(self) -> bytes | None:
+        return self.members[1].id if len(self.members) > 1 else None
 
     @property
     def stamp(self) -> tuple[int, bytes, int]:
@@ -102,7 +108,7 @@ class Found(Message, frozen=True):
 
 
 class Join(Message, frozen=True):
-    """Asks a head to enter or update the sender's line. The reply is the view."""
+    """Asks a head to enter or update the sender's entry. The reply is the view."""
 
     ring: RingName
     member: Member
@@ -172,3 +178,17 @@ class Merge(Message, frozen=True):
 
     ring: RingName
     view: View
+
+
+class FindStandIn(Message, frozen=True):
+    """A cohort's head asks a member to get a stand-in for its anchor from its place head."""
+
+
+class PickStandIn(Message, frozen=True):
+    """A member asks its place head for a stand-in near its anchor."""
+
+
+class StandIn(Message, frozen=True):
+    """The reply to both: another peer's anchor, rounded, if there is one within reach."""
+
+    point: Point | None

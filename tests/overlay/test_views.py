@@ -8,7 +8,7 @@ from kdpnode.wire.rings import Member, Pointer, View
 
 
 def member(number):
-    return Member(Contact(to_key(number), ""), to_key(number), "head", b"")
+    return Member(Contact(to_key(number), ""), to_key(number))
 
 
 NEXT = Pointer(to_key(8), (member(9).contact,))

@@ -12,9 +12,8 @@ def key(number):
     return to_key(number << 120)
 
 
-def member(number, role=None, forwarder=None):
-    role = role or ("relay" if number % 2 else "head")
-    return Member(Contact(key(number), "", forwarder), key(number), role, b"anchor")
+def member(number, placed=True):
+    return Member(Contact(key(number), ""), key(number), placed=placed)
 
 
 def view(members):
@@ -35,12 +34,11 @@ def test_a_cohort_splits_only_in_the_middle_and_only_into_halves_that_will_last(
     low, high = [member(n) for n in range(20)], [member(128 + n) for n in range(5)]
     assert cut(COHORT, low + high) == key(128)
     assert cut(COHORT, low + high[:4]) is None
-    assert cut(COHORT, low + [member(128 + n, "head") for n in range(5)]) is None
+    assert cut(COHORT, low + [member(128 + n, placed=n > 0) for n in range(5)]) is None
 
 
-def test_a_forwarder_is_not_the_head_of_those_it_forwards_for():
-    members = [member(0), member(1, forwarder=key(0)), member(3), member(2)]
-
-    assert COHORT.arrange(view(members))[0] == member(2)
-    assert not COHORT.too_small(view(members))
-    assert COHORT.too_small(view([*members[:3], member(5)]))
+def test_a_cohort_does_not_split_into_halves_of_under_three_however_small_k_is():
+    rules = CohortRules(lambda: Charter(network=ZERO, version=1, k=1))
+    members = [member(number) for number in (0, 1, 2, 128, 129, 130)]
+    assert cut(rules, members) == key(128)
+    assert cut(rules, members[1:]) is None

@@ -15,7 +15,7 @@ SPOT, ELSEWHERE = Point(39.91, 116.4), Point(39.95, 116.3)
 def joined(view, *anchors):
     for anchor in anchors:
         peer = Random(len(view.members)).randbytes(16)
-        member = Member(Contact(peer, ""), place_key(anchor, peer), "head", b"")
+        member = Member(Contact(peer, ""), place_key(anchor, peer))
         view = replace(view, members=seated(replace(view, members=(*view.members, member)), 4))
     return view
 
@@ -44,7 +44,7 @@ def test_a_leaver_changes_no_id_and_its_slot_is_given_out_again():
     assert ids(left) == ids(view)[1:]
 
     peer = bytes(16)
-    newcomer = Member(Contact(peer, ""), place_key(SPOT, peer), "head", b"")
+    newcomer = Member(Contact(peer, ""), place_key(SPOT, peer))
     assert seated(replace(left, members=(*left.members, newcomer)), 4)[-1].seat[1] == 0
 
 
