@@ -45,7 +45,6 @@ def swarm(places=(3,) * 12, cohorts=(12,) * 3):
             alpha=3,
             privacy_radius_m=100,
             margin_m=890,
-            role="relay" if n % 2 else "head",
             hidden_among=12,
             fewest_today=12,
             anchor=ANCHOR,

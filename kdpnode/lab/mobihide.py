@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from msgspec.structs import replace
 
 from kdpnode.errors import Repairing
 from kdpnode.geometry.sphere import Point, distance_m
@@ -12,8 +11,8 @@ from kdpnode.lab.system import RULED_OUT, Facts, Floats, Sighting, System
 from kdpnode.overlay.keys import clockwise, key_before
 from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.paper import Paper
-from kdpnode.privacy.search import Group
 from kdpnode.privacy.rules import anchors_of
+from kdpnode.privacy.search import Group
 from kdpnode.privacy.utpp import place_key
 from kdpnode.wire.queries import NoisePoint
 from kdpnode.wire.rings import View

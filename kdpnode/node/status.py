@@ -48,7 +48,6 @@ def describe(node: "Node", obstacle: KdpError | None) -> Status:
         alpha=charter.alpha,
         privacy_radius_m=charter.privacy_radius_m,
         margin_m=margin_m(charter.privacy_radius_m),
-        role=peers.me.role,
         hidden_among=node.mechanism.hidden_among(),
         fewest_today=min(node.crowds, default=None),
         anchor=node.tracker.anchor,

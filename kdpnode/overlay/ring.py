@@ -25,7 +25,13 @@ from kdpnode.wire.rings import Find, Member, View
 
 class Ring:
     def __init__(
-        self, rules: Rules, peers: Peers, timing: RingTiming, random: Random, *, willing: bool = True
+        self,
+        rules: Rules,
+        peers: Peers,
+        timing: RingTiming,
+        random: Random,
+        *,
+        willing: bool = True,
     ) -> None:
         me = Member(peers.contact, rules.key_for(peers.me.id, None), willing)
         self.state = state = RingState(rules, peers, timing, random, me)

@@ -16,8 +16,8 @@ from kdpnode.overlay.keys import key_before
 from kdpnode.privacy.anchor import margin_m
 from kdpnode.privacy.gate import Gate
 from kdpnode.privacy.mechanism import MechanismContext
-from kdpnode.privacy.search import Group
 from kdpnode.privacy.rules import anchors_of
+from kdpnode.privacy.search import Group
 from kdpnode.privacy.utpp import cell_side_m, place_key
 from kdpnode.wire.queries import Fetch, NoisePoint, Outcome, Question
 from kdpnode.wire.rings import View

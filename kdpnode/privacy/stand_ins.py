@@ -86,7 +86,11 @@ class StandIns:
         group = []
         for point in noise_points:
             stand_in = kept[point][0]
-            if stand_in is None or stand_in in used or distance_m(point, stand_in) > charter.reach_m:
+            if (
+                stand_in is None
+                or stand_in in used
+                or distance_m(point, stand_in) > charter.reach_m
+            ):
                 stand_in = None
             else:
                 used.add(stand_in)
