@@ -1,1 +1,1 @@
-"""Location services, and the cache of what they said."""
+"""Fetch places from location services."""

@@ -1,168 +1,182 @@
-"""Fetch places from a collection of OGC API Features, part 1."""
+"""Fetch places from a collection of OGC API Features, part 1.
 
-import re
-from typing import Annotated, Any
+One reply is a snapshot, and several pages are not. So a box is accepted in one of three ways:
+
+1. One page holds as many features as the server says match.
+2. One page has no count, but the server shows that it would have sent a longer one.
+3. A few pages are read twice, with their breaks in different places, and both readings agree.
+
+Otherwise the box is too large, and its parts are asked for. The server is sent only the box: it
+would not find `cafe` in `bar;cafe`, and it may compare numbers and booleans as text.
+"""
+
+from contextlib import suppress
+from functools import partial
 
 import httpx
 import msgspec
 
 from kdpnode.errors import BadInput
-from kdpnode.geometry.features import Feature, Filter, Geometry
-from kdpnode.geometry.shapes import touches
+from kdpnode.geometry.features import Feature, Selection
+from kdpnode.geometry.shapes import bounding_box, touches
 from kdpnode.geometry.sphere import Box
-from kdpnode.providers.matching import matches
-from kdpnode.providers.service import MAX_FEATURES, KeySource, Manners, Service
+from kdpnode.providers.ogc_pages import ITEM, Page, read_all_pages, read_page
+from kdpnode.providers.ogc_urls import collection_url, items_url
+from kdpnode.providers.parsing import check_depth, off_loop, parse_features
+from kdpnode.providers.provider import Fetched, TooLarge
+from kdpnode.providers.replies import BAD_JSON, Reply, conditional_headers
+from kdpnode.providers.service import Access, HttpPolicy, Service
+from kdpnode.providers.session import FetchSession, open_session
 from kdpnode.providers.text import box_text
-from kdpnode.providers.turn import Reply, Turn, take_turn
+from kdpnode.search.scope import selects
 
-MANNERS = Manners(
-    accept="application/geo+json, application/json;q=0.9",
-    at_once=6,
-    silence_s=10,
-    request_s=25,
-    least_pause_s=1,
-)
-PAGE_SIZE = 10_000  # The standard's example maximum. A server clamps it to its own.
-MAX_PAGES = 10_000  # Enough for a full box at ten a page, the usual default.
-MAX_BARREN_PAGES = 10  # Pages that bring nothing new.
-# Of arrays and objects in a geometry or in properties. Python's own limit depends on the stack,
-# so a place that the head can just read could fail on its way to the asker.
-MAX_DEPTH = 32
+POLICY = HttpPolicy(accept="application/geo+json, application/json;q=0.9", min_wait_s=1)
 
-# Parameters of the standard's parts and of common servers, lower case and without - or _.
-# A property with such a name is filtered here only, or it would change what is asked.
-RESERVED = re.compile(
-    "bbox(crs|only)?|crs|datetime|time|f|format|lang|language|limit|count|maxfeatures|offset"
-    "|startindex|page|cursor|token|next|resulttype|sortby|orderby|groupby|properties"
-    "|excludeproperties|fields|skipgeometry|geomcolumn|q|(cql)?filter(lang|crs)?|ids|collections"
-    "|profile|precision|simplify|transform|maxallowableoffset|zoomlevel|map|callback"
-    "|service|request|version|apikey|accesstoken"
-)
-
-
-class _Item(msgspec.Struct, gc=False):
-    geometry: Geometry | None = None
-    properties: dict[str, Any] | None = None
-    id: str | int | float | None = None
-
-
-class _Link(msgspec.Struct):
-    href: str = ""
-    rel: str | None = None
-    type: str | None = None
-
-
-class _Page(msgspec.Struct, rename="camel"):
-    features: list[_Item]
-    links: list[_Link] | None = None
-    # Text, such as "unknown", is no count.
-    number_matched: Annotated[int, msgspec.Meta(ge=-(2**63))] | str | None = None
-    number_returned: int | None = None
-
-    def next_href(self) -> str | None:
-        links = [link for link in self.links or () if link.rel == "next"]
-        links.sort(key=lambda link: link.type != "application/geo+json")  # One for each format.
-        return links[0].href if links else None
-
-
-_PAGE = msgspec.json.Decoder(_Page)
+# The standard has a server clamp a limit that is too high, but tipg and QGIS Server refuse it.
+LIMITS = (10_000, 5_000, 2_000, 1_000, 500, 200, 100, 50, 20, 10)
+# Servers select by true coordinates and print rounded ones, to as few as four decimals. A place
+# is where it is printed, so the request reaches this much further.
+PADDING_DEG = 0.00006
+# Paging is for boxes that would otherwise become needlessly small tiles.
+FEW_PAGES, FEW_FEATURES = 8, 200
+MAX_PAGES = 200  # Of a box that splitting cannot thin out.
+SMALLEST_SPLIT_DEG = 0.0005  # About 50 m. Below it, the padding is much of each part.
+_SAMPLE = 20  # Features that show whether splitting would help.
 
 
 class OgcProvider:
-    def __init__(self, name: str, url: str, key: KeySource | None = None) -> None:
-        # People paste what their browser shows: .../items?f=html.
-        given = httpx.URL(url)
-        if given.params.get("f") == "html":
-            given = given.copy_remove_param("f")
-        path = given.raw_path.partition(b"?")[0].decode().rstrip("/")
-        if path.endswith("/items") and not path.endswith("/collections/items"):
-            path = path.removesuffix("/items")
-        self._items = given.copy_with(path=f"{path}/items")
-        self._service = Service(name, given.copy_with(path=path), MANNERS, key)
+    at_once = 6
 
-    async def fetch(self, wanted: Filter, box: Box) -> list[Feature]:
-        async with take_turn(self._service) as turn:
-            items = await self._read_pages(turn, await self._first_page(turn, wanted, box))
-        # A server may ignore a parameter, match it loosely, and send features with no geometry.
-        try:
-            return [
-                Feature(id=item.id, geometry=item.geometry, properties=item.properties or {})
-                for item in items
-                if item.geometry
-                and matches(item.properties or {}, wanted)
-                and touches(item.geometry, box)
-            ]
-        except BadInput as error:
-            raise self._service.failure(f"sent a malformed place: {error}") from None
+    def __init__(self, name: str, url: str, access: Access) -> None:
+        self.service = Service(name, collection_url(url), POLICY, access)
+        self.items = items_url(self.service.root)
+        self._limit: int | None = LIMITS[0]
 
-    async def _first_page(self, turn: Turn, wanted: Filter, box: Box) -> Reply:
-        """Ask for as much help as the server gives. Only `bbox` is needed for an exact answer."""
-        taken = {*self._items.params, *([turn.key.name] if turn.key else [])}
-        pairs = {name: text for name, text in wanted if name not in taken and _sendable(name, text)}
-        base = self._items.copy_merge_params({"bbox": ",".join(box_text(box))})
-        for size in {"limit": str(PAGE_SIZE)}, {}:
-            reply = await turn.request(base.copy_merge_params(size | pairs))
-            # 400 for a property that cannot be queried; pygeoapi's 500 if some feature lacks it.
-            if pairs and reply.status in (400, 500):
-                reply = await turn.request(base.copy_merge_params(size))
-            if reply.status != 400:  # Some servers refuse a large limit instead of clamping it.
-                break
-        return reply
+    async def fetch(
+        self, selection: Selection, box: Box, validator: str | None = None
+    ) -> Fetched | None:
+        asked = _padded(box)
+        url = self.items.copy_set_param("bbox", ",".join(box_text(asked)))
+        headers = conditional_headers(validator)
+        async with open_session(self.service) as session:
+            reply = await self._first_reply(session, url, headers)
+            if headers and reply.status == 304:
+                return None
+            page = await read_page(reply)
+            if page.is_whole or await self._is_below_cap(session, page):
+                records = page.features
+            else:
+                records = await self._split_or_page(session, reply.url, page, asked)
+        fetched = await off_loop(parse_features, records, partial(_parse, selection, box))
+        # An unchanged page says nothing of what lies beyond it.
+        return fetched._replace(validator=reply.validator() if page.is_whole else None)
 
-    async def _read_pages(self, turn: Turn, reply: Reply) -> list[_Item]:
-        """Follow `next` links to the end, and check that the pages add up."""
-        failure = self._service.failure
-        items: list[_Item] = []
-        earlier: dict[object, _Item] = {}
-        counts: set[int] = set()
-        visited, barren = {reply.url}, 0
-        while True:
-            page = turn.decode(reply, _PAGE)
-            if _too_deep(page.features):
-                raise failure(f"sent a place that nests more than {MAX_DEPTH} deep")
-            if page.number_returned not in (None, len(page.features)):
-                raise failure("sent a page with more or fewer places than it announced")
-            # An empty page past the end need not repeat the count.
-            if isinstance(page.number_matched, int) and (page.features or not items):
-                counts.add(page.number_matched)
-            fresh = [item for item in page.features if earlier.get(item.id) != item]
-            earlier.update((item.id, item) for item in fresh if item.id is not None)
-            items += fresh
-            if max([len(items), *counts]) > MAX_FEATURES:
-                raise self._service.too_large()
-            if (href := page.next_href()) is None:
-                break
-            url = turn.follow(reply.url, href, "next link")
-            barren += not fresh
-            if url in visited or barren > MAX_BARREN_PAGES or len(visited) > MAX_PAGES:
-                raise failure("sent pages that never end")
-            visited.add(url)
-            reply = await turn.request(url)
+    async def _first_reply(
+        self, session: FetchSession, url: httpx.URL, headers: dict[str, str]
+    ) -> Reply:
+        """Ask for as long a page as the server accepts, and remember that limit."""
 
-        if len(counts) > 1:
-            raise failure("changed its data between two pages; try again")
-        if counts and counts != {len(items)}:
-            raise failure(f"announced {counts.pop()} places and sent {len(items)}")
-        if not counts and len(page.features) >= PAGE_SIZE:
-            raise failure("filled a page without saying whether there are more")
-        return items
+        async def ask(limit: int | None) -> Reply:
+            limited = url.copy_set_param("limit", limit) if limit else url
+            return await session.request(limited, headers=headers)
 
+        tried = self._limit
+        reply = await ask(tried)
+        if tried is None or not _refused(reply):
+            return reply
+        if (unlimited := await ask(None)).status not in (200, 304):
+            return unlimited  # The limit was not the cause.
+        for limit in LIMITS[LIMITS.index(tried) + 1 :]:
+            if not _refused(reply := await ask(limit)):
+                self._limit = limit
+                return reply
+        self._limit = None
+        return unlimited
 
-def _too_deep(items: list[_Item]) -> bool:
-    level: list[Any] = [part for item in items for part in (item.geometry, item.properties) if part]
-    for _ in range(MAX_DEPTH):
-        level = [
-            inner
-            for outer in level
-            for inner in (outer.values() if type(outer) is dict else outer)
-            if type(inner) is dict or type(inner) is list
-        ]
-    return bool(level)
-
-
-def _sendable(name: str, text: str) -> bool:
-    """Say whether a server can only take this pair as a test for equality."""
-    if RESERVED.fullmatch(re.sub("[-_]", "", name.lower())):
+    async def _is_below_cap(self, session: FetchSession, page: Page) -> bool:
+        """Say whether a page with no count or link is shorter than the server's longest."""
+        size = len(page.features)
+        if page.next_href or page.total is not None or size >= (self._limit or 0):
+            return False
+        with suppress(TooLarge):
+            reply = await session.request(self.items.copy_set_param("limit", size + 1))
+            return not _refused(reply) and len((await read_page(reply)).features) > size
         return False
-    # Beyond the standard, servers read lists, ranges and wildcards into values.
-    return bool(re.fullmatch(r"[\w:-]+", name) and text.isprintable()) and not {*text} & {*",/*"}
+
+    async def _split_or_page(
+        self, session: FetchSession, url: httpx.URL, first: Page, box: Box
+    ) -> list[msgspec.Raw]:
+        size = len(first.features)
+        boxes = await off_loop(_sample_boxes, first)
+        if sum(each is not None and not _overlap(each, box) for each in boxes) > len(boxes) / 2:
+            raise self.service.failure(
+                "sends places far outside the box that it is asked for: "
+                "it ignores bbox, or swaps latitude and longitude"
+            )
+        if _splitting_helps(boxes, box):
+            if (first.total or size) > min(FEW_FEATURES, FEW_PAGES * size):
+                raise TooLarge("the places do not fit in one page")
+            return await self._read_twice(session, url, first, max_pages=FEW_PAGES)
+        try:
+            return await self._read_twice(session, url, first, max_pages=MAX_PAGES)
+        except TooLarge as error:
+            raise self.service.failure(f"cannot give all the places at one spot: {error}") from None
+
+    async def _read_twice(
+        self, session: FetchSession, url: httpx.URL, first: Page, *, max_pages: int
+    ) -> list[msgspec.Raw]:
+        """A feature that is lost at a page break in one reading is inside a page in the other."""
+        records = await read_all_pages(session, url, first, max_pages)
+        url = url.copy_set_param("limit", max(1, len(first.features) - 1))
+        second = await read_page(await session.request(url))
+        again = await read_all_pages(session, url, second, 2 * max_pages)
+        if records != again or len({first.total, second.total} - {None}) > 1:
+            raise TooLarge("its data changed between two pages")
+        if first.total not in (None, len(records)):
+            raise self.service.failure(f"announced {first.total} places and sent {len(records)}")
+        return records
+
+
+def _parse(selection: Selection, box: Box, record: msgspec.Raw) -> Feature | None:
+    item = ITEM.decode(record)
+    properties = item.properties or {}
+    check_depth(bytes(record), item.geometry, properties)
+    if item.geometry and selects(selection, properties) and touches(item.geometry, box):
+        return Feature(id=item.id, geometry=item.geometry, properties=properties)
+    return None
+
+
+def _refused(reply: Reply) -> bool:
+    return reply.status in (400, 422)
+
+
+def _padded(box: Box) -> Box:
+    return Box(
+        max(-180, box.west - PADDING_DEG),
+        max(-90, box.south - PADDING_DEG),
+        min(180, box.east + PADDING_DEG),
+        min(90, box.north + PADDING_DEG),
+    )
+
+
+def _sample_boxes(page: Page) -> list[Box | None]:
+    """Return the bounds of some features. One with no usable geometry may match any box."""
+
+    def bounds(record: msgspec.Raw) -> Box | None:
+        with suppress(BadInput, *BAD_JSON):
+            return bounding_box(ITEM.decode(record).geometry or {})
+        return None
+
+    return [bounds(record) for record in page.features[:: 1 + len(page.features) // _SAMPLE]]
+
+
+def _splitting_helps(boxes: list[Box | None], box: Box) -> bool:
+    """It does not if the box is tiny, or most features would come back for most of its parts."""
+    width, height = box.east - box.west, box.north - box.south
+    small = [b for b in boxes if b and (b.east - b.west < width or b.north - b.south < height)]
+    return height > SMALLEST_SPLIT_DEG and len(small) > len(boxes) / 4
+
+
+def _overlap(a: Box, b: Box) -> bool:
+    b = _padded(b)
+    return a.west <= b.east and b.west <= a.east and a.south <= b.north and b.south <= a.north

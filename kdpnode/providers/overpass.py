@@ -1,82 +1,104 @@
 """Fetch OpenStreetMap places from an Overpass server."""
 
-import re
+from functools import partial
+from math import inf
 
 import httpx
 import msgspec
+import trio
 
-from kdpnode.errors import AnswerTooLarge, BadInput
-from kdpnode.geometry.features import Feature, Filter
+from kdpnode.geometry.features import Feature, Selection
 from kdpnode.geometry.sphere import Box
-from kdpnode.providers.matching import matches
 from kdpnode.providers.osm import Element, to_feature
-from kdpnode.providers.service import MAX_FEATURES, KeySource, Manners, Service
-from kdpnode.providers.text import box_text
-from kdpnode.providers.turn import take_turn
+from kdpnode.providers.overpass_query import RUN_S, is_possible, query_text
+from kdpnode.providers.parsing import off_loop, parse_features
+from kdpnode.providers.provider import Busy, Fetched, TooLarge
+from kdpnode.providers.replies import MAX_ERROR_BYTES, Reply
+from kdpnode.providers.service import MAX_FEATURES, Access, HttpPolicy, Service
+from kdpnode.providers.session import open_session
+from kdpnode.search.scope import OSM_KEYS, OSM_TAGS, selects
 
-RUN_S = 25  # Declared to the server, which admits small declarations more readily.
-QUEUE_S = 15  # The server may hold a request for this long before it runs it.
+# Public instances ask for 30 s of quiet after a 429.
+POLICY = HttpPolicy(accept="application/json", min_wait_s=30)
+RECHECK_AREAS_S = 86_400
+SMALLEST_SPLIT_DEG = 0.01  # A server that gives up on a square kilometre is itself in trouble.
 
-# Public instances forbid parallel requests, and ask for 30 s of quiet after a 429.
-MANNERS = Manners(
-    accept="application/json",
-    at_once=1,
-    silence_s=QUEUE_S + RUN_S + 5,
-    request_s=90,
-    least_pause_s=30,
+NO_AREAS = (
+    "This Overpass server has no area data, so a large area is missing if its outline is far away, "
+    "even if it surrounds you."
 )
-
-# The server refuses a numeric escape for a control character, and knows only these two by name.
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\t": r"\t"})
-_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # And so in no OpenStreetMap tag.
 
 
 class _Result(msgspec.Struct):
-    elements: list[Element]
+    elements: list[msgspec.Raw]
     remark: str = ""
 
 
 _RESULT = msgspec.json.Decoder(_Result)
+_ELEMENT = msgspec.json.Decoder(Element)
 
 
 class OverpassProvider:
-    def __init__(self, name: str, url: str, key: KeySource | None = None) -> None:
-        endpoint = httpx.URL(url)
+    at_once = 1  # Public instances forbid parallel requests.
+
+    def __init__(self, name: str, url: str, access: Access) -> None:
+        endpoint = httpx.URL(url).copy_remove_param("data")
         if endpoint.path.rstrip("/") in ("", "/api"):
             endpoint = endpoint.copy_with(path="/api/interpreter")
-        self._service = Service(name, endpoint, MANNERS, key)
+        self.service = Service(name, endpoint, POLICY, access)
+        self._no_areas_until = -inf
 
-    async def fetch(self, wanted: Filter, box: Box) -> list[Feature]:
-        service = self._service
-        if not wanted:
-            raise AnswerTooLarge(
-                f"provider {service.name} needs a filter, such as amenity=cafe; "
-                "without one it would send the whole map"
-            )
-        if any(not text or _NOT_IN_XML.search(name + text) for name, text in wanted):
-            return []  # No tag is like that. For an empty one, Overpass sends all that lack it.
-        async with take_turn(service) as turn:
-            reply = await turn.request(service.root, {"data": query_text(wanted, box)})
-            result = turn.decode(reply, _RESULT)
-            # It comes under HTTP 200, with whatever elements had been found by then.
-            if "runtime error" in result.remark:
-                raise turn.complaint("gave up on the query", result.remark)
+    async def fetch(
+        self, selection: Selection, box: Box, validator: str | None = None
+    ) -> Fetched | None:
+        if not is_possible(selection):
+            return Fetched([])
+        areas = trio.current_time() >= self._no_areas_until
+        async with open_session(self.service) as session:
+            ask = partial(session.request, self.service.root)
+            reply = await ask(form={"data": query_text(selection, box, areas=areas)})
+            if areas and _lacks_areas(reply):
+                self._no_areas_until, areas = trio.current_time() + RECHECK_AREAS_S, False
+                reply = await ask(form={"data": query_text(selection, box, areas=False)})
+        records = await off_loop(self._records, reply, box)
+        fetched = await off_loop(parse_features, records, partial(_parse, selection))
+        unique = {feature.id: feature for feature in fetched.features}
+        return Fetched(list(unique.values()), fetched.left_out, None if areas else NO_AREAS)
+
+    def _records(self, reply: Reply, box: Box) -> list[msgspec.Raw]:
+        if b"::duplicate_query" in _error_text(reply):
+            # It counts identical queries, from any client, for as long as each says it may run.
+            raise Busy(RUN_S, f"provider {self.service.name} has just had the same query")
+        result = reply.decode(_RESULT)
+        # It comes under HTTP 200, with whatever elements had been found by then.
+        if "runtime error" in result.remark:
+            exhausted = "timed out" in result.remark or "out of memory" in result.remark
+            if exhausted and box.north - box.south > SMALLEST_SPLIT_DEG:
+                raise TooLarge("the server ran out of time or memory")
+            raise reply.complaint("gave up on the query", result.remark)
         if len(result.elements) > MAX_FEATURES:
-            raise service.too_large()
-        # There is no second test of the box: the centre of a way that touches it may lie outside.
-        elements = {(e.type, e.id): e for e in result.elements if matches(e.tags, wanted)}
-        try:
-            return [feature for e in elements.values() if (feature := to_feature(e))]
-        except BadInput as error:
-            raise service.failure(f"sent a malformed place: {error}") from None
+            raise TooLarge(f"there are more than {MAX_FEATURES:,} places")
+        return result.elements
 
 
-def query_text(wanted: Filter, box: Box) -> str:
-    """Write the query in Overpass QL, whose boxes put latitude first."""
-    west, south, east, north = box_text(box)
-    tags = "".join(f"[{_literal(name)}={_literal(text)}]" for name, text in wanted)
-    return f"[out:json][timeout:{RUN_S}];nwr{tags}({south},{west},{north},{east});out geom;"
+def _error_text(reply: Reply) -> bytes:
+    """Return a reply that holds no elements, since a tag's text could pass for an error."""
+    return b"" if b'"tags"' in reply.body else reply.body[:MAX_ERROR_BYTES]
 
 
-def _literal(text: str) -> str:
-    return f'"{text.translate(_ESCAPES)}"'
+def _lacks_areas(reply: Reply) -> bool:
+    text = _error_text(reply)
+    return b"open64" in text and b"area" in text and b"::duplicate_query" not in text
+
+
+def _parse(selection: Selection, record: msgspec.Raw) -> Feature | None:
+    # There is no second test of the box: a server with a regional extract sends shapes in part.
+    element = _ELEMENT.decode(record)
+    tags = element.tags
+    if selection:
+        wanted = selects(selection, tags)
+    else:
+        wanted = any(key in tags for key in OSM_KEYS) or any(
+            selects((tag,), tags) for tag in OSM_TAGS if tag[0] in tags
+        )
+    return to_feature(element) if wanted else None
