@@ -29,6 +29,8 @@ def position(home: Home, words: tuple[str, ...], ttl_s: float | None, as_json: b
     kdp position 39.9, 116.4
     kdp position -33.87,151.21
     kdp position geo:48.2,16.37
+    kdp position 'https://www.openstreetmap.org/?mlat=48.2&mlon=16.37'
+    kdp position 8FWR695F+66
     echo 39.9,116.4 | kdp position -
     """
     if any(word.startswith("--") for word in words):

@@ -1,7 +1,9 @@
 """Read places from a CSV table or from GeoJSON (RFC 7946)."""
 
+import logging
 import re
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,20 +11,16 @@ import msgspec
 
 from kdpnode.errors import BadInput
 from kdpnode.files.reading import read_text
-from kdpnode.files.table import parse_table
+from kdpnode.files.table import MissingColumns, Table, parse_table
+from kdpnode.files.wkt import parse_wkt
 from kdpnode.geometry.features import Feature, Geometry
-from kdpnode.geometry.shapes import MAX_NESTING
-from kdpnode.geometry.sphere import Point
+from kdpnode.geometry.shapes import touches
+from kdpnode.geometry.sphere import Box
 
-# For each geometry, the least length of the arrays at each level above a position.
-_LEAST_LENGTHS = {
-    "Point": (),
-    "MultiPoint": (1,),
-    "LineString": (2,),
-    "MultiLineString": (1, 2),
-    "Polygon": (1, 4),
-    "MultiPolygon": (1, 1, 4),
-}
+log = logging.getLogger(__name__)
+
+_WORLD = Box(-180, -90, 180, 90)
+_JSON_SUFFIXES = (".json", ".geojson", ".geojsonl", ".geojsons", ".geojsonseq", ".ndjson")
 
 
 class _Object(msgspec.Struct):
@@ -37,93 +35,89 @@ class _Object(msgspec.Struct):
 
 
 def read_places(path: Path | str) -> list[Feature]:
-    """Return the file's places, each with an id of its own."""
+    """Return the file's places. Those that are nowhere are left out, with a warning."""
     path = Path(path)
     text = read_text(path)
-    is_json = path.suffix.lower() in (".json", ".geojson") or re.match(r"\s*\{", text)
-    places = _parse_geojson(text, path) if is_json else _parse_csv(text, path)
-    seen = set()
-    for place in places:
-        # Clients merge tiles by id, so one of the two would vanish from answers.
-        if str(place.id) in seen:
-            raise BadInput(f"{path}: two places have the id {place.id!r}; ids must be unique")
-        seen.add(str(place.id))
+    is_json = path.suffix.lower() in _JSON_SUFFIXES or re.match(r"\s*\{", text)
+    places, nowhere = [], []
+    parse = _parse_geojson if is_json else _parse_csv
+    for number, place in enumerate(parse(text, path), 1):
+        if place is None:
+            nowhere.append(number)
+            continue
+        if place.id is None:
+            place.id = f"place-{number}"
         for name, value in place.properties.items():
             # Filters match exactly, and keyboards type composed accents.
-            if isinstance(value, str):
+            if isinstance(value, str) and not value.isascii():
                 place.properties[name] = unicodedata.normalize("NFC", value)
+        places.append(place)
+    if not places:
+        raise BadInput(f"{path} has no feature with a geometry")
+    if nowhere:
+        total = len(nowhere) + len(places)
+        message = "%s: left out %d of %d places for having no coordinates; the first is number %d"
+        log.warning(message, path, len(nowhere), total, nowhere[0])
     return places
 
 
-def _made_id(number: int) -> str:
-    return f"place-{number}"
-
-
-def _parse_csv(text: str, path: Path) -> list[Feature]:
-    table = parse_table(text, path, ["lat", "lon"])
+def _parse_csv(text: str, path: Path) -> Iterator[Feature | None]:
+    table, located_by = _table_of_places(text, path)
     ids = table.columns.get("id")
-    others = [item for item in table.columns.items() if item[0] not in ("id", "lat", "lon")]
-    return [
-        Feature(
-            id=(ids and ids[row]) or _made_id(row + 1),
-            geometry={"type": "Point", "coordinates": [point.lon, point.lat]},
-            properties={name: cells[row] for name, cells in others},
-        )
-        for row, point in enumerate(table.points())
-    ]
+    others = [item for item in table.columns.items() if item[0] not in ("id", *located_by)]
+    located = zip(*(table.columns[name] for name in located_by), strict=True)
+    for row, cells in enumerate(located):
+        if any(cells) and (geometry := _row_geometry(table, row, cells)):
+            properties = {name: column[row] for name, column in others}
+            yield Feature(id=(ids and ids[row]) or None, geometry=geometry, properties=properties)
+        else:
+            yield None
 
 
-def _parse_geojson(text: str, path: Path) -> list[Feature]:
+def _table_of_places(text: str, path: Path) -> tuple[Table, list[str]]:
+    """Return the table, and the names of the columns that say where each place is."""
     try:
-        top = msgspec.json.decode(text, type=_Object)
+        return parse_table(text, path, ["lat", "lon"]), ["lat", "lon"]
+    except MissingColumns as no_coordinates:
+        try:
+            return parse_table(text, path, ["wkt"]), ["wkt"]
+        except MissingColumns:
+            raise no_coordinates from None
+
+
+def _row_geometry(table: Table, row: int, cells: tuple[str, ...]) -> Geometry | None:
+    if len(cells) == 2:
+        point = table.point(row)
+        return {"type": "Point", "coordinates": [point.lon, point.lat]}
+    try:
+        geometry = parse_wkt(cells[0])
+        return geometry if touches(geometry, _WORLD) else None
+    except BadInput as error:
+        raise table.error(row, str(error)) from None
+
+
+def _parse_geojson(text: str, path: Path) -> Iterator[Feature | None]:
+    for number, item in enumerate(_geojson_items(text, path), 1):
+        if item.type != "Feature":
+            raise BadInput(f"{path}, feature {number}: a FeatureCollection may not hold another")
+        try:
+            # This checks all of a geometry, and an empty one touches nothing.
+            if item.geometry and touches(item.geometry, _WORLD):
+                yield Feature(id=item.id, geometry=item.geometry, properties=item.properties or {})
+            else:
+                yield None
+        except BadInput as error:
+            raise BadInput(f"{path}, feature {number}: {error}") from None
+
+
+def _geojson_items(text: str, path: Path) -> list[_Object]:
+    """Read one object, or a sequence of them (RFC 8142), as osmium and GDAL write."""
+    try:
+        objects = msgspec.json.Decoder(_Object).decode_lines(text.replace("\x1e", ""))
     except msgspec.DecodeError as error:
         raise BadInput(f"{path} is not a GeoJSON Feature or FeatureCollection: {error}") from None
     except RecursionError:
         raise BadInput(f"{path} is nested too deeply to be GeoJSON") from None
-    if top.crs and not re.search(r"CRS84|\b4326\b", str(top.crs)):
+    if any(top.crs and not re.search(r"CRS84|\b4326\b", str(top.crs)) for top in objects):
         raise BadInput(f"{path} names another coordinate system; export it as WGS 84")
-
-    places = []
-    for number, item in enumerate([top] if top.type == "Feature" else top.features, 1):
-        if item.type != "Feature":
-            raise BadInput(f"{path}, feature {number}: a FeatureCollection may not hold another")
-        if item.geometry is None:
-            continue  # Legal, but near nothing.
-        try:
-            _check_geometry(item.geometry)
-        except BadInput as error:
-            raise BadInput(f"{path}, feature {number}: {error}") from None
-        place_id = _made_id(number) if item.id is None else item.id
-        places.append(
-            Feature(id=place_id, geometry=item.geometry, properties=item.properties or {})
-        )
-    if not places:
-        raise BadInput(f"{path} has no feature with a geometry")
-    return places
-
-
-def _check_geometry(geometry: object, depth: int = 0) -> None:
-    match geometry:
-        case {"type": "GeometryCollection", "geometries": [_, *_] as parts}:
-            if depth >= MAX_NESTING:
-                raise BadInput(f"geometries may nest at most {MAX_NESTING} deep")
-            for part in parts:
-                _check_geometry(part, depth + 1)
-        case {"type": str(kind), "coordinates": coordinates} if kind in _LEAST_LENGTHS:
-            _check_coordinates(coordinates, kind, _LEAST_LENGTHS[kind])
-        case _:
-            raise BadInput("its geometry needs a GeoJSON type and coordinates")
-
-
-def _check_coordinates(nested: object, kind: str, least_lengths: tuple[int, ...]) -> None:
-    match nested:
-        case [int() | float() as lon, int() | float() as lat, *_] if not least_lengths:
-            try:
-                Point(lat, lon)
-            except BadInput as error:
-                raise BadInput(f"{error}; GeoJSON puts longitude first") from None
-        case list() if least_lengths and len(nested) >= least_lengths[0]:
-            for part in nested:
-                _check_coordinates(part, kind, least_lengths[1:])
-        case _:
-            raise BadInput(f"its coordinates are not those of a {kind}")
+    return [item for top in objects for item in ([top] if top.type == "Feature" else top.features)]

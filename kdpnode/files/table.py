@@ -22,9 +22,24 @@ SEPARATORS = ",;\t|"
 ALIASES = {
     "lat": ("latitude",),
     "lon": ("longitude", "lng", "long"),
+    "wkt": ("geometry", "geom", "the_geom", "wkt_geom", "shape"),
     "time": ("timestamp", "datetime", "date_time"),
     "user": ("user_id", "userid"),
 }
+# Failing those, two names that differ only in these words, as in `stop_lat` and `stop_lon`.
+# X and Y come last: beside a latitude and a longitude, they are usually a projection's metres.
+_AXIS_WORDS = [
+    ("latitude", "longitude"),
+    *(("lat", lon) for lon in ("lon", "lng", "long")),
+    ("breitengrad", "längengrad"),
+    ("latitud", "longitud"),
+    ("y", "x"),
+]
+_Y = re.compile(r"(point|coord|coordinate|centroid|geom|pos)?[_.]?y[_.]?(coord|coordinate)?")
+
+
+class MissingColumns(BadInput):
+    """No line near the top names the columns that are needed."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,16 +51,18 @@ class Table:
     def error(self, row: int, cause: str) -> BadInput:
         return BadInput(f"{self.path}, line {self.lines[row]}: {cause}")
 
+    def point(self, row: int) -> Point:
+        try:
+            lat = _degrees(self.columns["lat"][row], "latitude")
+            lon = _degrees(self.columns["lon"][row], "longitude")
+            if min(abs(lat), abs(lon)) > 360:
+                raise BadInput("the coordinates are not degrees; export them as WGS 84 (EPSG:4326)")
+            return Point(lat, lon)
+        except BadInput as error:
+            raise self.error(row, str(error)) from None
+
     def points(self) -> list[Point]:
-        points = []
-        for row, (lat, lon) in enumerate(
-            zip(self.columns["lat"], self.columns["lon"], strict=True)
-        ):
-            try:
-                points.append(Point(_degrees(lat, "latitude"), _degrees(lon, "longitude")))
-            except BadInput as error:
-                raise self.error(row, str(error)) from None
-        return points
+        return [self.point(row) for row in range(len(self.lines))]
 
 
 def parse_table(text: str, path: Path, required: Sequence[str]) -> Table:
@@ -88,7 +105,7 @@ def _find_header(
             if not absent:
                 return number, separator, names
             missing = min(missing, absent, key=len)
-    raise BadInput(
+    raise MissingColumns(
         f"{path} has no column named {' or '.join(missing)}; "
         f"it needs a header row with {','.join(required)}"
     )
@@ -102,12 +119,29 @@ def _column_names(cells: list[str], required: Sequence[str]) -> list[str]:
         if wanted not in names:
             spellings = (wanted, *ALIASES.get(wanted, ()))
             names = [wanted if _bare(name) in spellings else name for name in names]
+    if "lat" in required and not {"lat", "lon"} & {*names}:
+        axes = _axis_columns([_bare(name) for name in names])
+        names = [axes.get(_bare(name), name) for name in names]
     return names
+
+
+def _axis_columns(names: list[str]) -> dict[str, str]:
+    """Find the one pair of names that stands for `lat` and `lon`. Of several, none is chosen."""
+    for lat, lon in _AXIS_WORDS:
+        pairs = [
+            {name: "lat", other: "lon"}
+            for name in names
+            if lat in name and (lat != "y" or _Y.fullmatch(name))
+            if (other := lon.join(name.rsplit(lat, 1))) in names
+        ]
+        if pairs:
+            return pairs[0] if len(pairs) == 1 else {}
+    return {}
 
 
 def _bare(name: str) -> str:
     """Drop a unit that changes nothing, as in `Latitude (deg)`."""
-    return re.sub(r"[(\[](°|deg|degrees|utc)[)\]]$", "", name).strip().replace(" ", "_")
+    return re.sub(r"[(\[](°|deg|degrees|dd|wgs ?84|utc)[)\]]$", "", name).strip().replace(" ", "_")
 
 
 def _rows(

@@ -8,10 +8,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from kdpnode.errors import BadInput
 from kdpnode.files.reading import read_text
 from kdpnode.files.table import parse_table
 from kdpnode.files.times import parse_times_s
 from kdpnode.geometry.sphere import Point
+from kdpnode.geometry.text import NO_POSITION
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,12 +40,14 @@ def read_tracks(path: Path | str) -> dict[str, Track]:
     """Read a CSV with `user`, `time`, `lat` and `lon`. Users keep the file's order."""
     path = Path(path)
     table = parse_table(read_text(path), path, ["user", "time", "lat", "lon"])
-    rows_of = defaultdict(list)
+    points, rows_of = table.points(), defaultdict(list)
     for row, user in enumerate(table.columns["user"]):
         if not user:
             raise table.error(row, "the user is empty")
-        rows_of[user].append(row)
-    points = table.points()
+        if points[row].lat or points[row].lon:  # Trackers log 0,0 while they have no fix.
+            rows_of[user].append(row)
+    if not rows_of:
+        raise BadInput(f"{path} has no fix: {NO_POSITION}")
     lats, lons = [point.lat for point in points], [point.lon for point in points]
     fixes = np.column_stack([parse_times_s(table, "time"), lats, lons])
     return {user: Track.of(fixes[rows]) for user, rows in rows_of.items()}

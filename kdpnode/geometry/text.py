@@ -5,13 +5,18 @@ Text with two readings is refused. No error repeats a coordinate, as it may be a
 
 import re
 from typing import Literal, NamedTuple, TypeAlias
+from urllib.parse import parse_qsl
 
 from kdpnode.errors import BadInput
+from kdpnode.geometry.map_links import PAIR, point_of, shared_point
 from kdpnode.geometry.sphere import Point
 
 Axis: TypeAlias = Literal["latitude", "longitude"]
 
 MAX_TEXT_LENGTH = 200
+MAX_LINK_LENGTH = 2000
+
+NO_POSITION = "0,0 is what a device reports when it has no fix, so it is not taken as a position"
 
 _HOW = "write latitude, then longitude, as LAT,LON in decimal degrees"
 _LOOKALIKES = str.maketrans(
@@ -35,7 +40,9 @@ _ANGLE = re.compile(
 )
 # Two angles meet at a separator, or at a hemisphere letter.
 _BETWEEN = re.compile(r" ?[,;/] ?| |(?<=[nsew])(?=\d)|(?<=[\d°'\"])(?=[nsew]\d)")
-_GEO_URI = re.compile(r"geo: ?([-+\d.]+), ?([-+\d.]+)(?:,[-+\d.]+)?(;[^?]*)?(?:\?(.*))?")
+_GEO_URI = re.compile(
+    r"geo: ?([-+\d.]+), ?([-+\d.]+)(?:,[-+\d.]+)?(;[^?(]*)?(?: ?\([^?]*\))?(?:\?(.*))?"
+)
 _DISTANCE = re.compile(rf"({_NUMBER}) ?([a-z]*)")
 _METRES_IN = {
     name: metres
@@ -55,10 +62,21 @@ class _Angle(NamedTuple):
 
 
 def parse_point(text: str) -> Point:
-    """Read a latitude and a longitude. Labels or hemisphere letters may reverse their order."""
-    text = _tidy(text)
-    if text.startswith("geo:"):
-        return _parse_geo_uri(text)
+    """Read a latitude and a longitude, a `geo:` URI, a map's link or a plus code."""
+    if len(text) > MAX_LINK_LENGTH:
+        raise BadInput(f"a position may be at most {MAX_LINK_LENGTH} characters, even as a link")
+    if text.lstrip().lower().startswith("geo:"):
+        point = _parse_geo_uri(_tidy(text, MAX_LINK_LENGTH))
+    else:
+        point = shared_point(text) or _parse_angles(_tidy(text))
+    if point == Point(0, 0):
+        raise BadInput(NO_POSITION)
+    return point
+
+
+def _parse_angles(text: str) -> Point:
+    """Latitude comes first, unless labels or hemisphere letters say otherwise."""
+    _refuse_o(text)
     if text[:1] + text[-1:] in ("()", "[]", "<>", "{}"):
         text = text[1:-1].strip()
 
@@ -90,7 +108,8 @@ def parse_point(text: str) -> Point:
 
 def parse_degrees(text: str, axis: Axis) -> float:
     """Read one coordinate, as in a table's cell. The caller checks its range."""
-    match = _ANGLE.fullmatch(_tidy(text))
+    _refuse_o(text := _tidy(text))
+    match = _ANGLE.fullmatch(text)
     if not match:
         raise BadInput(f"the {axis} is not a number of degrees")
     angle = _angle(match)
@@ -115,9 +134,17 @@ def parse_distance_m(text: str) -> float:
     return metres
 
 
-def _tidy(text: str) -> str:
-    if len(text) > MAX_TEXT_LENGTH:
-        raise BadInput(f"a coordinate or distance may be at most {MAX_TEXT_LENGTH} characters")
+def _refuse_o(text: str) -> None:
+    if re.search(r"(?<![a-z])o(?![a-z])", text) and re.search(r"\d", text):
+        raise BadInput(
+            "the letter O is ambiguous: it is east in German, and west in French and Spanish; "
+            "write E or W"
+        )
+
+
+def _tidy(text: str, limit: int = MAX_TEXT_LENGTH) -> str:
+    if len(text) > limit:
+        raise BadInput(f"a coordinate or distance may be at most {limit} characters")
     return " ".join(text.translate(_LOOKALIKES).lower().split())
 
 
@@ -162,7 +189,9 @@ def _parse_geo_uri(text: str) -> Point:
     if any(part.startswith("crs=") and part != "crs=wgs84" for part in parameters.split(";")):
         raise BadInput("a geo: URI must use the wgs84 coordinate system")
     point = Point(parse_degrees(lat, "latitude"), parse_degrees(lon, "longitude"))
-    # Android writes geo:0,0?q=... for a search, where 0,0 is only a placeholder.
+    # Android writes geo:0,0?q=... for a pin or a search, where 0,0 is only a placeholder.
     if "q=" in query and point == Point(0, 0):
+        if pin := PAIR.fullmatch(dict(parse_qsl(query)).get("q", "")):
+            return point_of(pin)
         raise BadInput(f"this geo: URI is a search, not a point; {_HOW}")
     return point

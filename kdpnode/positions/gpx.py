@@ -1,5 +1,7 @@
 """Replay a GPX 1.0 or 1.1 file."""
 
+import logging
+from codecs import BOM_UTF8
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NoReturn
@@ -12,6 +14,8 @@ from kdpnode.files.reading import read_bytes
 from kdpnode.geometry.text import parse_degrees
 from kdpnode.positions.replay import Fix, replay
 from kdpnode.positions.source import Report, credible
+
+log = logging.getLogger(__name__)
 
 MAX_DEPTH = 64
 
@@ -26,23 +30,34 @@ async def replay_gpx(path: Path | str, report: Report) -> NoReturn:
 
 def read_gpx(path: Path | str) -> list[Fix]:
     """Return the track points, or failing that the route points, or else the waypoints."""
-    data = read_bytes(Path(path))
+    whole = read_bytes(Path(path)).removeprefix(BOM_UTF8)
+    data = whole.lstrip()  # XML allows nothing before its declaration, but some writers indent it.
+    lines_above = whole.count(b"\n", 0, len(whole) - len(data))
+    if b"\0" not in data[:4]:  # In UTF-16, zeros are text.
+        data = data.rstrip(b"\0")  # What a memory card has where a logger's power was cut.
     collector = _Collector()
-    parser = expat.ParserCreate(namespace_separator=" ")
+    parser = expat.ParserCreate()  # Without namespaces, since devices use undeclared prefixes.
     parser.StartElementHandler = collector.start
     parser.EndElementHandler = collector.end
     parser.CharacterDataHandler = collector.text.append
     parser.EntityDeclHandler = _refuse_entity
     try:
-        parser.Parse(data, True)
+        parser.Parse(data, False)
     except expat.ExpatError as error:
-        raise BadInput(f"{path} is not well-formed XML: {error}") from None
+        line, cause = lines_above + error.lineno, expat.ErrorString(error.code)
+        raise BadInput(f"{path} is not well-formed XML at line {line}: {cause}") from None
     except (ValueError, LookupError) as error:  # Ours, or an encoding that expat lacks.
-        raise BadInput(f"{path}, line {parser.CurrentLineNumber}: {error}") from None
-    for fixes in collector.fixes.values():
-        if fixes:
-            return fixes
-    raise BadInput(f"{path} has no track point, route point or waypoint with a valid fix")
+        raise BadInput(f"{path}, line {lines_above + parser.CurrentLineNumber}: {error}") from None
+    fixes = next(filter(None, collector.fixes.values()), None)
+    try:
+        parser.Parse(b"", True)
+    except expat.ExpatError:
+        if not fixes:
+            raise BadInput(f"{path} is not well-formed XML: it ends before any point") from None
+        log.warning("%s is unfinished; using the %d points that it has", path, len(fixes))
+    if not fixes:
+        raise BadInput(f"{path} has no track point, route point or waypoint with a valid fix")
+    return fixes
 
 
 class _Collector:
@@ -56,7 +71,7 @@ class _Collector:
         self._gap = False
 
     def start(self, name: str, attributes: dict[str, str]) -> None:
-        self._path += (name.rpartition(" ")[2],)
+        self._path += (name.rpartition(":")[2],)
         self.text.clear()
         if self._path[0] != "gpx":
             raise BadInput("this is not GPX, whose outermost element is <gpx>")

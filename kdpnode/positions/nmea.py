@@ -14,7 +14,7 @@ from kdpnode.errors import BadInput
 from kdpnode.files.reading import read_bytes
 from kdpnode.positions.replay import Fix, replay
 from kdpnode.positions.sentences import DAY_S, SentenceReader
-from kdpnode.positions.source import MAX_LINE_BYTES, NO_FIX, Lines, LiveSource, Report
+from kdpnode.positions.source import MAX_LINE_BYTES, Lines, LiveSource, Report
 
 # Tried in turn, after the port's present speed, until a sentence is heard.
 SPEEDS = (
@@ -62,8 +62,7 @@ def read_nmea(path: Path | str) -> list[Fix]:
                 fixes.append(Fix(point, time_s, gap))
             gap = point is None
     if not fixes:
-        lacks = "RMC or GGA sentence with a valid fix" if reader.heard_nmea else "NMEA sentence"
-        raise BadInput(f"{path} has no {lacks}")
+        raise BadInput(f"{path} has no valid fix: {reader.why_no_fix}")
     return fixes
 
 
@@ -86,7 +85,7 @@ async def _listen(path: Path, source: LiveSource) -> None:
         _set_up_port(stream.fileno())
         while True:
             await source.pass_fixes(lines, reader.newest_fix, LISTEN_S)
-            source.lacks_fix(NO_FIX if reader.heard_nmea else "it sends no NMEA sentences")
+            source.lacks_fix(reader.why_no_fix)
             if not reader.heard_nmea:
                 _set_up_port(stream.fileno(), next(speeds))
             if _was_replaced(path, stream.fileno()):

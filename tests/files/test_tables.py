@@ -43,6 +43,9 @@ def test_a_table_as_people_save_it(saved, text):
         ("lat,lon\n", "no rows"),
         ("37.5,117.25\n", "no column named lat or lon"),
         ("lat,x\n37.5,117.25\n", "no column named lon"),
+        ("from_lat,from_lon,to_lat,to_lon\n1,2,3,4\n", "no column named lat"),
+        ("x,y\n683000,247000\n", "line 2: the coordinates are not degrees"),
+        ("lat,lon\n1,2\n0,0\n", "line 3: 0,0 is what"),
         ("lat,lon,LAT\n1,2,3\n", "two columns"),
         ("lat,lon\n1,2\n\n37,5,117,25\n", "line 4: the header has 2 columns but this row has 4"),
         ("name,lat,lon,floor\n37.5,117.25,3\n", "this row has 3"),
@@ -76,9 +79,56 @@ def test_other_columns_of_places_stay_text(saved):
     assert (second.id, second.properties) == ("place-2", {"name": "Café"})
 
 
-def test_places_may_not_share_an_id(saved):
-    with pytest.raises(BadInput, match="two places have the id 'a'"):
-        read_places(saved("id,lat,lon\na,1,2\na,3,4\n"))
+def test_places_may_share_an_id(saved):
+    assert [place.id for place in read_places(saved("id,lat,lon\na,1,2\na,3,4\n"))] == ["a", "a"]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "X,Y",
+        "POINT_X,POINT_Y",
+        "xcoord,ycoord",
+        "stop_lon,stop_lat",
+        "@lon,@lat",
+        "decimalLongitude,decimalLatitude",
+        "Längengrad,Breitengrad",
+    ],
+)
+def test_other_tools_names_for_the_coordinates(saved, header):
+    [place] = read_places(saved(f"{header},city\n8.5,47.25,Zug\n"))
+    assert (place.geometry["coordinates"], place.properties) == ([8.5, 47.25], {"city": "Zug"})
+
+
+def test_degrees_are_preferred_to_a_projection(saved):
+    assert read_devices(saved("x,y,geo_lat,geo_lon\n683000,247000,47,8\n")) == [Point(47, 8)]
+
+
+@pytest.mark.parametrize(
+    ("wkt", "kind", "coordinates"),
+    [
+        ("POINT (8.5 -47)", "Point", [8.5, -47]),
+        ("SRID=4326;Point Z(8.5 -47 400)", "Point", [8.5, -47]),
+        ("MULTIPOINT ((1 2), (3 4))", "MultiPoint", [[1, 2], [3, 4]]),
+        ("POLYGON((0 1,2 1,2 3,0 1))", "Polygon", [[[0, 1], [2, 1], [2, 3], [0, 1]]]),
+    ],
+)
+def test_a_column_of_well_known_text(saved, wkt, kind, coordinates):
+    [place] = read_places(saved(f'WKT,name\nPOINT EMPTY,a\n"{wkt}",b\n'))
+    assert place.geometry == {"type": kind, "coordinates": coordinates}
+    assert place.properties == {"name": "b"}
+
+
+@pytest.mark.parametrize("wkt", ["POINT (1)", "POINT (1 2", "CIRCLE (1 2)", "SRID=3857;POINT(1 2)"])
+def test_bad_well_known_text(saved, wkt):
+    with pytest.raises(BadInput, match="line 2"):
+        read_places(saved(f"geometry\n{wkt}\n"))
+
+
+def test_a_place_with_no_coordinates_is_left_out_and_counted(saved, caplog):
+    [place] = read_places(saved("name,lat,lon\nunknown,,\nknown,1,2\n"))
+    assert place.id == "place-2"
+    assert "left out 1 of 2 places" in caplog.text
 
 
 def collection(*geometries, **members):
@@ -88,18 +138,25 @@ def collection(*geometries, **members):
 
 def test_geojson_without_ids_properties_or_a_geometry(saved):
     point = {"type": "Point", "coordinates": [2, 1, 50]}
-    [place] = read_places(saved(collection(None, point)))
+    empty = [{"type": kind, "coordinates": []} for kind in ("Point", "MultiPolygon")]
+    empty.append({"type": "GeometryCollection", "geometries": []})
+    [place] = read_places(saved(collection(None, point, *empty)))
     assert (place.id, place.geometry, place.properties) == ("place-2", point, {})
+
+
+def test_a_sequence_of_features(saved):
+    line = '{"type": "Feature", "geometry": {"type": "Point", "coordinates": [2, 1]}}\n'
+    assert [place.id for place in read_places(saved(f"{line}\x1e{line}"))] == ["place-1", "place-2"]
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         (collection(), "no feature"),
-        (collection({"type": "Point", "coordinates": [37, 117]}), "longitude first"),
-        (collection({"type": "Point", "coordinates": ["1", "2"]}), "not those of a Point"),
-        (collection({"type": "Polygon", "coordinates": [[1, 2]]}), "not those of a Polygon"),
-        (collection({"type": "Circle", "coordinates": [1, 2]}), "GeoJSON type"),
+        (collection({"type": "Point", "coordinates": [37, 117]}), "then a latitude"),
+        (collection({"type": "Point", "coordinates": ["1", "2"]}), "feature 1: a position"),
+        (collection({"type": "Polygon", "coordinates": [[1, 2]]}), "feature 1: a position"),
+        (collection({"type": "Circle", "coordinates": [1, 2]}), "GeoJSON's types"),
         (collection(crs={"properties": {"name": "EPSG:3857"}}), "WGS 84"),
         (collection()[:-3], "not a GeoJSON"),
         pytest.param('{"crs":' + "[" * 100_000, "nested too deeply", id="deep"),
@@ -111,7 +168,8 @@ def test_bad_geojson(saved, text, cause):
 
 
 def test_a_track_is_in_time_order_and_holds_its_last_fix(saved):
-    tracks = read_tracks(saved("user,time,lat,lon\nb,60,2,2\na,5,9,9\nb,0,1,1\nb,60,3,3\n"))
+    rows = "b,60,2,2\na,5,9,9\nb,0,1,1\nb,60,3,3\nb,70,0,0\n"
+    tracks = read_tracks(saved(f"user,time,lat,lon\n{rows}"))
     assert list(tracks) == ["b", "a"]
     assert tracks["b"].times_s.tolist() == [0, 60]
     assert [tracks["b"].at(time_s).lat for time_s in (-1, 59, 60, 1e9)] == [1, 1, 3, 3]

@@ -29,11 +29,34 @@ from kdpnode.geometry.text import parse_distance_m, parse_point
         "S 33° 52.5 E 151° 12.75",
         "33 52 30 S 151 12 45 E",
         "lng=151.2125, lat=-33.875",
+        "geo:-33.875,151.2125(Hyde+Park)",
+        "geo:0,0?q=-33.875,151.2125(Hyde%20Park)",
+        "https://www.openstreetmap.org/?mlat=-33.875&mlon=151.2125#map=9/-33/151",
+        "https://www.openstreetmap.org/#map=17/-33.875/151.2125&layers=C",
+        "https://maps.apple.com/?q=Hyde%20Park&ll=-33.875,151.2125",
+        "https://maps.apple.com/place?coordinate=-33.875%2C151.2125&name=Park",
+        "https://www.google.com/maps/search/?api=1&query=-33.875%2C151.2125",
+        "https://www.google.com.au/maps/@-33.875,151.2125,15z",
+        "https://www.google.de/maps/place/Park/@-33.8,151.2,9z/data=!4m6!8m2!3d-33.875!4d151.2125",
+        "Hyde Park\nhttps://osmand.net/map?pin=-33.875,151.2125#9/-33.8/151.2",
     ],
 )
 def test_one_point_in_many_spellings(text):
     point = parse_point(text)
     assert (point.lat, point.lon) == pytest.approx((-33.875, 151.2125), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "lat", "lon"),
+    [
+        ("4RRH46G7+22", -33.8749375, 151.2125625),
+        ("https://plus.codes/4rrh46g7+22c", -33.8749375, 151.21251563),
+        ("https://osm.org/go/0EEQjE--", 51.5108, 0.055),
+    ],
+)
+def test_encoded_points(text, lat, lon):
+    point = parse_point(text)
+    assert (point.lat, point.lon) == pytest.approx((lat, lon), abs=5e-4 if "osm" in text else 1e-7)
 
 
 def test_a_sign_covers_the_minutes_of_zero_degrees():
@@ -60,7 +83,13 @@ def test_a_sign_covers_the_minutes_of_zero_degrees():
         ("117.7, 37.7", "comes before longitude"),
         ("37.7, 187", "longitude must be"),
         ("geo:37.7,117.7;crs=moon", "wgs84"),
-        ("geo:0,0?q=37.7,117.7", "search"),
+        ("geo:0,0?q=7th+Street", "search"),
+        ("0, 0.0", "no fix"),
+        ("37,7° N, 17,7° O", "east in German, and west in French"),
+        ("46G7+27 Sydney", "plus code is short"),
+        ("https://maps.app.goo.gl/a7b7", "never fetched"),
+        ("https://yandex.com/maps/?ll=37.7,57.7", "never fetched"),
+        ("https://www.google.com/maps/dir/A/B/@37.7,17.7,9z", "a route"),
         ("37" * 200, "at most"),
     ],
 )

@@ -51,10 +51,25 @@ def test_void_points_and_extensions_are_passed_over(tmp_path):
     assert (fix.point.lat, fix.time_s) == (2, None)
 
 
+def test_an_indented_declaration_and_an_undeclared_prefix(tmp_path, caplog):
+    pulse = point(5, inside="<extensions><watch:pulse>70</watch:pulse></extensions>")
+    (tmp_path / "a.gpx").write_text(f'\n   <?xml version="1.0"?><gpx>{track([pulse])}</gpx>')
+    assert [fix.point.lat for fix in read_gpx(tmp_path / "a.gpx")] == [5]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("end", ["", '<trkpt lon="8" lat="3', "<trk" + "\0" * 50])
+def test_an_unfinished_file_gives_its_whole_points_with_a_warning(tmp_path, caplog, end):
+    (tmp_path / "a.gpx").write_text(f"<gpx><trk><trkseg>{point(1)}{point(2)}{end}")
+    assert [fix.point.lat for fix in read_gpx(tmp_path / "a.gpx")] == [1, 2]
+    assert "unfinished" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("<gpx><trk>", "not well-formed"),
+        (f"\n<gpx>{point(1, kind='wpt')}</trk></gpx>", "not well-formed XML at line 2"),
         ("<kml/>", "not GPX"),
         ("<gpx/>", "no track point"),
         ('<gpx>\n<wpt lat="1"/></gpx>', "line 2: the longitude"),

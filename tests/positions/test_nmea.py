@@ -17,6 +17,7 @@ from tests.support.waiting import until
 
 RMC = "GNRMC,120000.00,A,3352.5000,S,07015.0000,W,0.0,0.0,150625,,"
 GGA = "BDGGA,120000.00,3352.5000,S,07015.0000,W,1,08,0.9,50.0,M,0.0,M,,"
+GLL = "GPGLL,3352.5000,S,07015.0000,W,120000.00,A"
 
 
 def fixes_in(text):
@@ -31,6 +32,10 @@ def fixes_in(text):
         sentence(RMC + ",D,V"),
         sentence(GGA),
         f"${GGA}\n",
+        sentence(GLL),
+        sentence("GNGNS,120000.00,3352.5000,S,07015.0000,W,NA,08,0.9,50.0,0.0,,"),
+        sentence(RMC.replace("07015.0000", "7015")),
+        sentence(RMC.removesuffix(",,")),
         "\0µ$GPGSV,3,1,11,23" + sentence(GGA),
     ],
 )
@@ -51,11 +56,30 @@ def test_a_measured_fix_is_read(text):
         sentence(GGA).replace("3352", "3452"),
         sentence(RMC.replace("GN", "PG")),
         f"${RMC[:44]}\n",
+        f"${RMC.replace('07015', '0715')}\n",
+        sentence(GLL.replace(",A", ",V")),
+        sentence(GGA.replace("W,1", "W,6")) + sentence(GLL + ",A"),
         sentence(RMC.replace(",A,", ",V,")) + f"${GGA}\n",
     ],
 )
 def test_a_void_estimated_absurd_or_damaged_fix_is_not(text):
     assert fixes_in(text) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("hello\n", "no NMEA sentences"),
+        (sentence("GPGSV,3,1,11"), "no RMC, GGA, GNS or GLL"),
+        (sentence(RMC.replace(",A,", ",V,")), "view of the sky"),
+        (sentence(RMC).replace("3352", "3452"), "wrong or missing checksums"),
+        (sentence(RMC.replace("3352.5", "33.875").replace("07015.0", "70.25")), "cannot be read"),
+    ],
+)
+def test_the_lack_of_a_fix_is_given_its_own_cause(tmp_path, text, cause):
+    (tmp_path / "log").write_text(text)
+    with pytest.raises(BadInput, match=cause):
+        check_nmea(tmp_path / "log")
 
 
 async def test_a_log_keeps_its_pace_past_midnight(tmp_path, mock_clock, caplog):
@@ -79,7 +103,7 @@ async def test_a_bad_path_or_log_is_refused(tmp_path):
     with pytest.raises(BadInput, match="not a serial device"):
         check_nmea(tmp_path)
     (tmp_path / "log").write_text(epoch(Point(1, 8), 0, quality=0, mode="N"))
-    with pytest.raises(BadInput, match="no RMC or GGA sentence with a valid fix"):
+    with pytest.raises(BadInput, match="no valid fix"):
         check_nmea(tmp_path / "log")
 
 
