@@ -2,7 +2,6 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from kdpnode.errors import BadInput
-from kdpnode.files.reading import read_text
+from kdpnode.files.reading import as_typed, read_text
 from kdpnode.files.table import MissingColumns, Table, parse_table
 from kdpnode.files.wkt import parse_wkt
 from kdpnode.geometry.features import Feature, Geometry
@@ -20,6 +19,8 @@ from kdpnode.geometry.sphere import Box
 log = logging.getLogger(__name__)
 
 _WORLD = Box(-180, -90, 180, 90)
+_BLANK = {"", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None"}
+_STRING_OR_NAN = re.compile(r'("(?:[^"\\]++|\\.)*+")|NaN')
 _JSON_SUFFIXES = (".json", ".geojson", ".geojsonl", ".geojsons", ".geojsonseq", ".ndjson")
 
 
@@ -47,10 +48,6 @@ def read_places(path: Path | str) -> list[Feature]:
             continue
         if place.id is None:
             place.id = f"place-{number}"
-        for name, value in place.properties.items():
-            # Filters match exactly, and keyboards type composed accents.
-            if isinstance(value, str) and not value.isascii():
-                place.properties[name] = unicodedata.normalize("NFC", value)
         places.append(place)
     if not places:
         raise BadInput(f"{path} has no feature with a geometry")
@@ -67,7 +64,7 @@ def _parse_csv(text: str, path: Path) -> Iterator[Feature | None]:
     others = [item for item in table.columns.items() if item[0] not in ("id", *located_by)]
     located = zip(*(table.columns[name] for name in located_by), strict=True)
     for row, cells in enumerate(located):
-        if any(cells) and (geometry := _row_geometry(table, row, cells)):
+        if not _BLANK.issuperset(cells) and (geometry := _row_geometry(table, row, cells)):
             properties = {name: column[row] for name, column in others}
             yield Feature(id=(ids and ids[row]) or None, geometry=geometry, properties=properties)
         else:
@@ -103,7 +100,11 @@ def _parse_geojson(text: str, path: Path) -> Iterator[Feature | None]:
         try:
             # This checks all of a geometry, and an empty one touches nothing.
             if item.geometry and touches(item.geometry, _WORLD):
-                yield Feature(id=item.id, geometry=item.geometry, properties=item.properties or {})
+                properties = {
+                    name: as_typed(value) if isinstance(value, str) else value
+                    for name, value in (item.properties or {}).items()
+                }
+                yield Feature(id=item.id, geometry=item.geometry, properties=properties)
             else:
                 yield None
         except BadInput as error:
@@ -112,6 +113,8 @@ def _parse_geojson(text: str, path: Path) -> Iterator[Feature | None]:
 
 def _geojson_items(text: str, path: Path) -> list[_Object]:
     """Read one object, or a sequence of them (RFC 8142), as osmium and GDAL write."""
+    if "NaN" in text:  # Not JSON, but how Python programs write a missing value.
+        text = _STRING_OR_NAN.sub(lambda found: found[1] or "null", text)
     try:
         objects = msgspec.json.Decoder(_Object).decode_lines(text.replace("\x1e", ""))
     except msgspec.DecodeError as error:

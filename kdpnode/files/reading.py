@@ -1,5 +1,6 @@
 """Get at the contents of a file that a user named, or say why not."""
 
+import unicodedata
 from pathlib import Path
 
 from kdpnode.errors import BadInput
@@ -18,6 +19,11 @@ def read_bytes(path: Path) -> bytes:
     if not data or data.isspace():
         raise BadInput(f"{path} is empty")
     return data
+
+
+def as_typed(text: str) -> str:
+    """Compose accents and make no-break spaces plain, as they come from a keyboard."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def read_text(path: Path) -> str:

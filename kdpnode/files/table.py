@@ -9,9 +9,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from math import isclose
 from pathlib import Path
 
 from kdpnode.errors import BadInput
+from kdpnode.files.reading import as_typed
 from kdpnode.geometry.sphere import Point
 from kdpnode.geometry.text import Axis, parse_degrees
 
@@ -35,6 +37,7 @@ _AXIS_WORDS = [
     ("latitud", "longitud"),
     ("y", "x"),
 ]
+_UNIT = re.compile(r"[(\[]?(°|dd|deg(rees?)?)[ _]?([NE]|north|east)?[)\]]?", re.IGNORECASE)
 _Y = re.compile(r"(point|coord|coordinate|centroid|geom|pos)?[_.]?y[_.]?(coord|coordinate)?")
 
 
@@ -67,7 +70,7 @@ class Table:
 
 def parse_table(text: str, path: Path, required: Sequence[str]) -> Table:
     """Read the rows under the first line that names all the `required` columns."""
-    source = io.StringIO(text, newline=None)
+    source = io.StringIO(as_typed(text), newline=None)
     header_line, separator, names = _find_header(source, path, required)
     for name in names:
         if name and names.count(name) > 1:
@@ -84,10 +87,25 @@ def parse_table(text: str, path: Path, required: Sequence[str]) -> Table:
             )
         rows.append(row)
         lines.append(line)
+    if "lat" in required:
+        axes = [names.index("lat"), names.index("lon")]
+        if rows and all(_UNIT.fullmatch(rows[0][axis]) for axis in axes):
+            del rows[0], lines[0]
+        if len(rows) > 2 and all(_is_total([row[axis] for row in rows]) for axis in axes):
+            del rows[-1], lines[-1]
     if not rows:
         raise BadInput(f"{path} has no rows below its header")
     columns = {name: [row[n] for row in rows] for n, name in enumerate(names) if name}
     return Table(path, columns, lines)
+
+
+def _is_total(cells: list[str]) -> bool:
+    """Say whether a spreadsheet has summed a column in its last row. Its label would not tell."""
+    try:
+        *numbers, last = (float(cell.replace(",", ".")) for cell in cells)
+    except ValueError:
+        return False
+    return isclose(last, sum(numbers), abs_tol=1e-6) and last not in numbers
 
 
 def _find_header(

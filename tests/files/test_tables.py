@@ -29,6 +29,7 @@ def saved(tmp_path):
         "lat\tlon\r37.5\t-117.25\r",
         "sep=;\nlat;lon\n37,5;−117,25\n;\n",
         'Our fleet, "June\n\nLongitude (deg),note,Latitude,\n\n-117.25,"a,\nb",37.5,\n  \n',
+        "lat,lon\ndegrees_north,degrees_east\n37.5,-117.25\n",
         "lat|lon\n37°30'N|117.25 W\n",
     ],
 )
@@ -77,6 +78,18 @@ def test_other_columns_of_places_stay_text(saved):
     assert (first.id, first.properties) == ("007", {"name": "711"})
     assert first.geometry == {"type": "Point", "coordinates": [2, 1]}
     assert (second.id, second.properties) == ("place-2", {"name": "Café"})
+
+
+def test_a_row_of_sums_is_no_place_but_a_place_named_total_is(saved):
+    rows = "name,lat,lon\nLe\xa0Relais,1.5,2\nTotal,3,4\n"
+    for text in rows, f"{rows}Total,4.5,6\n":
+        assert [p.properties["name"] for p in read_places(saved(text))] == ["Le Relais", "Total"]
+
+
+def test_python_s_nan_is_a_missing_value(saved):
+    point, properties = {"type": "Point", "coordinates": [2, 1]}, {"a": float("nan"), "b": '"NaN'}
+    text = json.dumps({"type": "Feature", "geometry": point, "properties": properties})
+    assert read_places(saved(text))[0].properties == {"a": None, "b": '"NaN'}
 
 
 def test_places_may_share_an_id(saved):
