@@ -60,7 +60,7 @@ _PAGE = msgspec.json.Decoder(Page)
 
 
 async def read_page(reply: Reply) -> Page:
-    page = await off_loop(reply.decode, _PAGE)
+    page: Page = await off_loop(reply.decode, _PAGE)
     if page.number_returned not in (None, len(page.features)):
         raise reply.service.failure("sent a page with more or fewer places than it announced")
     return page

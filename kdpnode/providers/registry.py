@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from kdpnode.errors import BadInput
 from kdpnode.identity.charter import ProviderSpec
 from kdpnode.providers.keys import ApiKey, read_api_key
+from kdpnode.providers.point_services import service_for
 from kdpnode.providers.provider import Provider
 
 __all__ = ["ApiKey", "check_proxy", "default_attribution", "make_provider", "read_api_key"]
@@ -30,11 +31,13 @@ def make_provider(
 
     from kdpnode.providers.ogc import OgcProvider
     from kdpnode.providers.overpass import OverpassProvider
+    from kdpnode.providers.point import PointProvider
     from kdpnode.providers.service import Access
 
     kinds: dict[str, Callable[[str, str, Access], Provider]] = {
         "ogc": OgcProvider,
         "overpass": OverpassProvider,
+        "point": PointProvider,
     }
     try:
         through = None if proxy is None else httpx.Proxy(check_proxy(proxy))
@@ -68,4 +71,6 @@ def check_proxy(url: str) -> str:
 
 def default_attribution(spec: ProviderSpec) -> str | None:
     """Return the credit that a service's data needs, if its kind or URL tells whose it is."""
+    if spec.kind == "point":
+        return service_for(spec.url).attribution
     return _OPENSTREETMAP if spec.kind == "overpass" else None

@@ -42,7 +42,7 @@ class Reply:
 
     def decode(self, decoder: msgspec.json.Decoder[T]) -> T:
         """Return the content of a good reply, and raise the cause of any other."""
-        if self.status != 200:
+        if self.status not in (200, 203):  # MET Norway's 203 marks a product that is to be retired.
             raise self._error(self.status)
         with suppress(*BAD_JSON):
             return decoder.decode(self.body)
@@ -65,13 +65,15 @@ class Reply:
         if self.status in (429, 503, 504) or (self.status >= 400 and "retry-after" in self.headers):
             raise self._error(self.status)
 
-    def validator(self) -> str | None:
-        """Return the header that makes the same request conditional (RFC 9110, 13.1)."""
+    def validator(self, *, min_age_s: float = 1) -> str | None:
+        """Return the header that makes the same request conditional (RFC 9110, 13.1).
+
+        A date is used only if it is `min_age_s` old: data can change twice within its second.
+        """
+        modified_in_s = self._seconds_until("last-modified")
         if "etag" in self.headers:
             line = f"If-None-Match: {self.headers['etag']}"
-        elif (
-            self._seconds_until("last-modified") or 0
-        ) <= -1:  # It could change again that second.
+        elif modified_in_s is not None and -modified_in_s >= min_age_s:
             line = f"If-Modified-Since: {self.headers['last-modified']}"
         else:
             return None
