@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from kdpnode.cli.disclosure import members_learn
 from kdpnode.cli.output import json_option
 from kdpnode.cli.paths import FILE
 from kdpnode.cli.steps import charter_lines, quote, report
@@ -39,10 +40,12 @@ def join(home: Home, file: Path, request: bool, as_json: bool) -> None:
 
     offer = load_given(file, Invite)
     credential, charter, renewed = invites.join(home, offer, now=time.time())
+    learn = members_learn(charter.mechanism, charter.privacy_radius_m)
     lines = [
         f"{'Renewed in' if renewed else 'Joined'} the network {charter.network.hex()} "
         f"as {credential.id.hex()}, until {day(credential.not_after)}.",
         *charter_lines(charter),
+        learn,
     ]
     if offer.keys:
         lines.append(f"Delete {file} and every copy of it: it holds this device's keys.")
@@ -56,4 +59,5 @@ def join(home: Home, file: Path, request: bool, as_json: bool) -> None:
         peers=offer.peers,
         home=str(home.path),
         renewed=renewed,
+        members_learn=learn,
     )

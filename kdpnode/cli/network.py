@@ -1,90 +1,76 @@
-"""`kdp network` runs a network from its offline folder."""
+"""`kdp network` runs a network from its folder. This file has the commands that change settings."""
 
-import time
 from pathlib import Path
-from typing import Any
 
 import click
 from msgspec.structs import replace
 
 from kdpnode.cli.durations import parse_duration_s
-from kdpnode.cli.output import json_option, plain, print_table
-from kdpnode.cli.paths import FILE, FOLDER
+from kdpnode.cli.network_create import create
+from kdpnode.cli.network_devices import invite, list_devices, renew, revoke
+from kdpnode.cli.output import json_option
+from kdpnode.cli.paths import FILE
 from kdpnode.cli.selection import parse_selection
-from kdpnode.cli.settings import settings_options
-from kdpnode.cli.steps import as_arguments, charter_lines, quote, report
+from kdpnode.cli.settings import parse_provider, settings_options
+from kdpnode.cli.steps import change_lines, folder_option, report_charter
+from kdpnode.cli.trial import TrialOptions, check_providers, trial_options
+from kdpnode.client import Client
 from kdpnode.errors import BadInput
 from kdpnode.geometry.text import parse_distance_m
-from kdpnode.identity.authority import DAY_S, DEFAULT_VALID_S
-from kdpnode.identity.certificates import expiry_state
-from kdpnode.identity.invites import Request, day
 from kdpnode.identity.layers import MAX_WITHIN_M, default_layer
-from kdpnode.identity.network import KEY_FILE, Device, Network, create_network, open_network
-from kdpnode.identity.settings import NetworkSettings
-from kdpnode.storage.private import load_given
-
-_folder_option = click.option(
-    "--dir",
-    "folder",
-    required=True,
-    type=FOLDER,
-    help="The network's folder, which holds its key.",
-)
-_out_option = click.option("--out", required=True, type=FILE, help="The new file to write.")
-_peer_option = click.option(
-    "--peer",
-    "peers",
-    multiple=True,
-    metavar="HOST:PORT",
-    help="A device that this one can reach; repeat it for several. Unless told, as before.",
-)
-_days_option = click.option(
-    "--days",
-    type=click.IntRange(1, 3650),
-    default=DEFAULT_VALID_S // DAY_S,
-    show_default=True,
-    help="How long the certificate lasts.",
-)
+from kdpnode.identity.network import Network, open_network
+from kdpnode.identity.recovery import recover_network
+from kdpnode.identity.settings import NetworkSettings, next_charter
+from kdpnode.storage.home import Home
+from kdpnode.storage.private import read_file
 
 
-@click.group()
+@click.group(commands=[create, invite, renew, revoke, list_devices])
 def network() -> None:
-    """Make a network and manage its devices. None of this needs a connection."""
-
-
-@network.command()
-@_folder_option
-@json_option
-@settings_options
-def create(folder: Path, settings: NetworkSettings, as_json: bool) -> None:
-    """Make a network's key and its first charter."""
-    made = create_network(folder, settings, now=time.time())
-    lines = [
-        f"Made the network {made.charter.network.hex()} in {folder}.",
-        *charter_lines(made.charter),
-        f"Whoever has {KEY_FILE} controls the network. Back the folder up, and keep it offline.",
-    ]
-    if made.charter.providers:
-        step = f"kdp network invite --dir {quote(folder)} NAME --out NAME.invite"
-    else:
-        step = f"kdp network set --dir {quote(folder)} --provider NAME=KIND:URL"
-    report(made.charter, lines, step, as_json, charter_file=str(made.charter_file))
+    """Make a network and manage its devices. Its key only signs files, and can stay offline."""
 
 
 @network.command("set")
-@_folder_option
+@folder_option
+@click.option(
+    "--add-provider",
+    "added",
+    multiple=True,
+    metavar="NAME=KIND:URL",
+    help="Add a provider, or change the one of that name, and keep the others.",
+)
+@click.option(
+    "--remove-provider",
+    "removed",
+    multiple=True,
+    metavar="NAME",
+    help="Remove a provider and its layers, and keep the others.",
+)
 @json_option
+@trial_options
 @settings_options
-def amend(folder: Path, settings: NetworkSettings, as_json: bool) -> None:
-    """Change k or the providers, in a new version of the charter."""
-    if settings == NetworkSettings():
-        raise BadInput("say what to change, with -k, --provider or --attribution")
+@click.pass_obj
+def amend(
+    home: Home,
+    folder: Path,
+    added: tuple[str, ...],
+    removed: tuple[str, ...],
+    settings: NetworkSettings,
+    trial: TrialOptions,
+    as_json: bool,
+) -> None:
+    """Change k, the radius or the providers, in a new version of the charter."""
+    specs = tuple(map(parse_provider, added))
+    settings = replace(settings, added_providers=specs, removed_providers=removed)
+    if settings == NetworkSettings() and not trial.wanted:
+        raise BadInput("say what to change, such as with -k, --add-provider or --contact")
     with open_network(folder) as opened:
+        check_providers(opened.charter, next_charter(opened.charter, settings), trial, home)
         _amend(opened, settings, as_json)
 
 
 @network.command()
-@_folder_option
+@folder_option
 @click.argument("pairs", metavar="[KEY[=VALUE]]...", nargs=-1)
 @click.option("--provider", metavar="NAME", help="Whose places.  [default: the charter's first]")
 @click.option("--within", metavar="DISTANCE", help="How far round a device, such as 20km.")
@@ -129,133 +115,40 @@ def stand(
 
 
 @network.command()
-@_folder_option
-@click.argument("name")
-@_peer_option
-@click.option("--request", type=FILE, help="Answer the file that `kdp join --request` wrote.")
-@_days_option
-@_out_option
+@folder_option
+@click.option(
+    "--from",
+    "source",
+    type=FILE,
+    help="Read a copy of a device's charter.json, in place of asking this home's node.",
+)
 @json_option
-def invite(
-    folder: Path,
-    name: str,
-    peers: tuple[str, ...],
-    request: Path | None,
-    days: int,
-    out: Path,
-    as_json: bool,
-) -> None:
-    """Admit a device. NAME is for your list only: no peer sees it."""
-    asked = load_given(request, Request) if request else None
-    with open_network(folder) as opened:
-        made = opened.invite(
-            name, now=time.time(), peers=peers, request=asked, valid_s=days * DAY_S
-        )
-        opened.hand_out(made, out)
-    device = opened.get(name)
-    lines = [f"Invited {name} as {device.id.hex()}, until {day(device.expires)}."]
-    if made.keys:
-        lines.append(f"{out} holds the device's keys: send it privately, to that device only.")
-    if made.peers:
-        lines.append(f"It will first contact {', '.join(made.peers)}.")
-    elif len(opened.devices) == 1:
-        lines.append("It is the first device. Give later invites its address, with --peer.")
+@click.pass_obj
+def recover(home: Home, folder: Path, source: Path | None, as_json: bool) -> None:
+    """Rebuild the folder's charter from a running node, such as after restoring a backup."""
+    if source:
+        held = read_file(source)
+        if held is None:
+            raise BadInput(f"there is no file {source}")
     else:
-        click.echo(
-            "Warning: this invite names no peer, so the device stays alone until another "
-            "contacts it. To name one: kdp network renew --peer HOST:PORT ...",
-            err=True,
-        )
-    _report_invite(opened, device, lines, out, as_json)
-
-
-@network.command()
-@_folder_option
-@click.argument("name")
-@_peer_option
-@_days_option
-@_out_option
-@json_option
-def renew(
-    folder: Path, name: str, peers: tuple[str, ...], days: int, out: Path, as_json: bool
-) -> None:
-    """Give a device a new certificate. It keeps its id and its anchor."""
-    with open_network(folder) as opened:
-        made = opened.renew(name, now=time.time(), peers=peers, valid_s=days * DAY_S)
-        opened.hand_out(made, out)
-    device = opened.get(name)
-    lines = [f"Renewed {name} until {day(device.expires)}. {out} holds no private key."]
-    _report_invite(opened, device, lines, out, as_json)
-
-
-@network.command()
-@_folder_option
-@click.argument("name")
-@json_option
-def revoke(folder: Path, name: str, as_json: bool) -> None:
-    """Cut a device off for good, in a new version of the charter."""
-    with open_network(folder) as opened:
-        opened.revoke(name)
-    lines = [f"Charter {opened.charter.version} revokes {name}. It stays in until a node has that."]
-    _report_charter(opened, lines, as_json)
-
-
-@network.command("list")
-@_folder_option
-@json_option
-def list_devices(folder: Path, as_json: bool) -> None:
-    """Show the charter and the devices."""
-    with open_network(folder) as opened:
-        devices = [_device_facts(opened, device) for device in opened.devices]
-    if not as_json:
-        for line in charter_lines(opened.charter):
-            click.echo(plain(line))
-        columns = ["name", "id", "expires", "state"]
-        print_table(columns, [[facts[column] for column in columns] for facts in devices])
-    due = [facts["name"] for facts in devices if facts["state"] in ("expiring", "expired")]
-    action, name = ("renew", due[0]) if due else ("invite", "NAME")
-    step = f"kdp network {action} --dir {quote(folder)} {quote(name)} --out FILE"
-    report(opened.charter, [], step, as_json, devices=devices)
-
-
-def _device_facts(opened: Network, device: Device) -> dict[str, Any]:
-    state = expiry_state(device.expires, time.time())
-    return {
-        "name": device.name,
-        "id": device.id.hex(),
-        "expires": day(device.expires),
-        "state": "revoked" if opened.is_revoked(device) else state,
-        "peers": device.peers,
-    }
+        with Client(home) as client:
+            held = client.charter()
+    before, opened = recover_network(folder, held)
+    after = opened.charter
+    lines = [
+        "The folder was up to date." if before == after else "Rebuilt the folder's charter.",
+        *change_lines(before or after, after),
+        f"Revoked devices: {len(after.revoked)}, "
+        f"of which the folder lacked {len(after.revoked - (before.revoked if before else set()))}.",
+        "A device that was invited after the backup is not in the list. It can be revoked by its "
+        "id, and listed again by answering its `kdp join --request FILE`.",
+    ]
+    report_charter(opened, lines, as_json)
 
 
 def _amend(opened: Network, settings: NetworkSettings, as_json: bool) -> None:
     before = opened.charter
     opened.amend(settings)
     after = opened.charter
-    kept = {provider.name for provider in after.providers}
-    lines = [
-        "The charter says this already." if after == before else "Signed a new charter.",
-        *charter_lines(after),
-        *(f"Removed the provider {old.name}." for old in before.providers if old.name not in kept),
-        *(
-            f"Removed the layer {as_arguments(old)}"
-            for old in before.layers()
-            if old.key not in {layer.key for layer in after.layers()}
-        ),
-    ]
-    _report_charter(opened, lines, as_json)
-
-
-def _report_charter(opened: Network, lines: list[str], as_json: bool) -> None:
-    lines = [*lines, "Hand the charter to any one running node, and it spreads to the rest."]
-    step = f"kdp charter apply {quote(opened.charter_file)}"
-    report(opened.charter, lines, step, as_json, charter_file=str(opened.charter_file))
-
-
-def _report_invite(
-    opened: Network, device: Device, lines: list[str], out: Path, as_json: bool
-) -> None:
-    lines = [*lines, f"Copy {out} to the device, and take the next step there."]
-    step = f"kdp join {quote(out.name)}"
-    report(opened.charter, lines, step, as_json, file=str(out), **_device_facts(opened, device))
+    outcome = "The charter says this already." if after == before else "Signed a new charter."
+    report_charter(opened, [outcome, *change_lines(before, after)], as_json)

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, cast
 
 import click
 
 from kdpnode.errors import BadInput
 from kdpnode.geometry.text import parse_distance_m
-from kdpnode.identity.charter import Mechanism, ProviderSpec
+from kdpnode.identity.charter import Mechanism, ProviderKind, ProviderSpec
 from kdpnode.identity.settings import NetworkSettings
+from kdpnode.providers.point_services import SHORT_NAMES
 from kdpnode.schema import PAPER_WARNING
 
 _OPTIONS = [
@@ -19,8 +20,9 @@ _OPTIONS = [
         "providers",
         multiple=True,
         metavar="NAME=KIND:URL",
-        help="A location service; KIND is ogc or overpass. Repeat it for several. The first is "
-        "the default, and together they replace any earlier list.",
+        help="A location service. KIND is ogc, overpass or point; open-meteo and met-norway each "
+        "stand for a whole KIND:URL. Repeat it for several. The first is the default, and "
+        "together they replace any earlier list.",
     ),
     click.option(
         "--attribution",
@@ -28,6 +30,11 @@ _OPTIONS = [
         multiple=True,
         metavar="NAME=TEXT",
         help="The credit to show with that provider's answers.",
+    ),
+    click.option(
+        "--contact",
+        metavar="EMAIL|URL",
+        help="How providers can reach you; it goes in the User-Agent. Empty removes it.",
     ),
     click.option(
         "--mechanism",
@@ -52,6 +59,7 @@ def settings_options(command: Callable[..., None]) -> Callable[..., None]:
         *,
         providers: tuple[str, ...],
         attributions: tuple[str, ...],
+        contact: str | None,
         mechanism: Mechanism | None,
         k: int | None,
         privacy_radius: str | None,
@@ -60,8 +68,9 @@ def settings_options(command: Callable[..., None]) -> Callable[..., None]:
         settings = NetworkSettings(
             mechanism=mechanism,
             k=k,
+            contact=contact and contact.strip(),
             privacy_radius_m=None if privacy_radius is None else parse_distance_m(privacy_radius),
-            providers=tuple(map(_parse_provider, providers)),
+            providers=tuple(map(parse_provider, providers)),
             attributions=dict(map(_parse_attribution, attributions)),
         )
         command(settings=settings, **others)
@@ -76,12 +85,18 @@ def warn_of_paper(mechanism: str) -> None:
         click.echo(f"Warning: {PAPER_WARNING}", err=True)
 
 
-def _parse_provider(text: str) -> ProviderSpec:
-    match = re.fullmatch(r"([^=]*)=(ogc|overpass):(.*)", text.strip(), re.IGNORECASE)
+def parse_provider(text: str) -> ProviderSpec:
+    name, equals, service = text.strip().partition("=")
+    if url := SHORT_NAMES.get((service if equals else name).lower()):
+        return ProviderSpec(name, "point", url)
+    match = re.fullmatch(r"(ogc|overpass|point):(.*)", service, re.IGNORECASE)
     if match is None:
         # The text stays out of the message: a URL may hold a key.
-        raise BadInput("write --provider as NAME=ogc:URL or NAME=overpass:URL")
-    return ProviderSpec(match[1], "ogc" if match[2].lower() == "ogc" else "overpass", match[3])
+        raise BadInput(
+            "write a provider as NAME=ogc:URL, NAME=overpass:URL or NAME=point:URL, "
+            f"or give one of: {', '.join(SHORT_NAMES)}"
+        )
+    return ProviderSpec(name, cast(ProviderKind, match[1].lower()), match[2])
 
 
 def _parse_attribution(text: str) -> tuple[str, str]:

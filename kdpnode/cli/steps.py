@@ -8,11 +8,26 @@ import click
 
 from kdpnode.cli.durations import format_duration
 from kdpnode.cli.output import plain, print_json
+from kdpnode.cli.paths import FOLDER
 from kdpnode.cli.selection import selection_words
 from kdpnode.cli.settings import warn_of_paper
 from kdpnode.identity.charter import Charter
 from kdpnode.identity.layers import Layer
+from kdpnode.identity.network import Network
 from kdpnode.schema import PAPER_WARNING
+from kdpnode.storage.home import Home
+
+folder_option = click.option(
+    "--dir",
+    "folder",
+    type=FOLDER,
+    callback=lambda context, _option, path: path or default_folder(context.obj),
+    help="The network's folder, which holds its key.  [default: `network` in the home]",
+)
+
+
+def default_folder(home: Home) -> Path:
+    return home.path / "network"
 
 
 def report(
@@ -41,6 +56,12 @@ def report(
             click.echo(plain(line))
 
 
+def report_charter(opened: Network, lines: list[str], as_json: bool) -> None:
+    lines = [*lines, "Hand the charter to any one running node, and it spreads to the rest."]
+    step = f"kdp charter apply {quote(opened.charter_file)}"
+    report(opened.charter, lines, step, as_json, charter_file=str(opened.charter_file))
+
+
 def quote(word: Path | str) -> str:
     return shlex.quote(str(word))
 
@@ -66,6 +87,20 @@ def charter_lines(charter: Charter) -> list[str]:
         *(
             f"{'Layer' if layer.selection else 'Default layer'}: {as_arguments(layer)}"
             for layer in charter.layers()
+        ),
+    ]
+
+
+def change_lines(before: Charter, after: Charter) -> list[str]:
+    """Show `after`, and what it no longer has."""
+    names, keys = {spec.name for spec in after.providers}, {layer.key for layer in after.layers()}
+    return [
+        *charter_lines(after),
+        *(f"Removed the provider {old.name}." for old in before.providers if old.name not in names),
+        *(
+            f"Removed the layer {as_arguments(old)}"
+            for old in before.layers()
+            if old.key not in keys
         ),
     ]
 

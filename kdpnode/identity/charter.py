@@ -79,8 +79,6 @@ class Charter(Struct, frozen=True, kw_only=True):
         if self.contact is not None:
             _check_contact(self.contact)
         self._check_layers()
-        if len(self.revoked) > MAX_REVOKED:
-            raise BadInput(f"a charter may revoke at most {MAX_REVOKED} devices")
         if any(len(peer) != ID_BYTES for peer in (self.network, *self.revoked)):
             raise BadInput(f"an id has {ID_BYTES} bytes")
 
@@ -144,6 +142,8 @@ class _Format1Standing(Struct):
 
 
 def sign_charter(charter: Charter, key: Ed25519PrivateKey) -> bytes:
+    if len(charter.revoked) > MAX_REVOKED:
+        raise BadInput(f"a charter may revoke at most {MAX_REVOKED} devices")
     body = msgspec.json.encode(charter, order="deterministic")
     signature = key.sign(_context(FORMAT) + body)
     signed = _Signed(format=FORMAT, charter=Raw(body), signature=signature)

@@ -96,7 +96,7 @@ def load_secret(home: Home) -> bytes:
 
 
 def load_charter(home: Home) -> bytes:
-    """Return the signed charter, for `open_charter`."""
+    """Return the signed charters that the home holds, for `KnownCharters.open`."""
     signed = read_file(home.charter_file)
     if signed is None:
         raise KdpError(

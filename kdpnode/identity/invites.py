@@ -15,7 +15,7 @@ from kdpnode.address import parse_address
 from kdpnode.errors import BadInput, KdpError
 from kdpnode.identity.authority import make_keys
 from kdpnode.identity.certificates import KEY_BYTES, Credential, raw_key_id
-from kdpnode.identity.charter import Charter, open_charter
+from kdpnode.identity.charter import Charter
 from kdpnode.identity.device import (
     Key,
     Keys,
@@ -24,6 +24,7 @@ from kdpnode.identity.device import (
     load_secret,
     save_charter,
 )
+from kdpnode.identity.revocations import KnownCharters
 from kdpnode.storage.home import Home
 from kdpnode.storage.private import load, read_file, save
 
@@ -72,9 +73,7 @@ def own_keys(home: Home) -> Keys | None:
 
 
 def make_request(home: Home) -> Request:
-    """Make keys that stay in the home. Asking again gives the same request."""
-    if home.identity_file.exists():
-        raise _taken(home)
+    """Make keys that stay in the home. Asking again, even after joining, gives the same request."""
     keys = own_keys(home)
     if keys is None:
         keys = make_keys(os.urandom)
@@ -97,7 +96,8 @@ def join(home: Home, invite: Invite, *, now: float) -> Joined:
     credential = offered.verify()
     for peer in invite.peers:
         parse_address(peer)
-    signed, charter = _newest_charter(home, invite)
+    known = _known_charters(home, invite)
+    charter = known.latest
     if current is not None:
         _check_renewal(home, current, offered)
     if credential.id in charter.revoked:
@@ -108,12 +108,12 @@ def join(home: Home, invite: Invite, *, now: float) -> Joined:
             f"{day(now)}. If the clock is right, ask for a new one."
         )
 
-    # The secret goes first, so that no crash leaves an identity without one.
+    # The identity goes last, so that no crash leaves one without a secret or a charter.
     if current is None and not home.secret_file.exists():
         save(home.secret_file, StoredSecret(secret=os.urandom(KEY_BYTES)), replace=False)
     load_secret(home)
+    save_charter(home, known.signed)
     save(home.identity_file, offered, replace=current is not None)
-    save_charter(home, signed)
     if invite.keys is None:
         home.request_file.unlink(missing_ok=True)
     return Joined(credential, charter, renewed=current is not None)
@@ -132,22 +132,22 @@ def day(time_s: float) -> str:
 
 def _check_renewal(home: Home, current: StoredIdentity, offered: StoredIdentity) -> None:
     if (current.authority, current.keys) != (offered.authority, offered.keys):
-        raise _taken(home)
+        raise already_joined(home)
     old, new = current.verify(), offered.verify()
     if new.not_before < old.not_before and new.not_after < old.not_after:
         raise BadInput("the invite is older than this device's certificate, which was kept")
 
 
-def _newest_charter(home: Home, invite: Invite) -> tuple[bytes, Charter]:
-    """Choose between the invite's charter and the home's, so that no revocation is undone."""
-    charters = [(invite.charter, open_charter(invite.charter, invite.authority))]
-    if held := read_file(home.charter_file):
+def _known_charters(home: Home, invite: Invite) -> KnownCharters:
+    """Merge the invite's charter with the home's, so that no revocation is undone."""
+    known = KnownCharters.open(invite.charter, invite.authority)
+    for line in (read_file(home.charter_file) or b"").splitlines():
         with suppress(BadInput):  # Joining again is how a damaged charter gets repaired.
-            charters.insert(0, (held, open_charter(held, invite.authority)))
-    return max(charters, key=lambda pair: pair[1].version)
+            known = known.merged(KnownCharters.open(line, invite.authority))
+    return known
 
 
-def _taken(home: Home) -> KdpError:
+def already_joined(home: Home) -> KdpError:
     return KdpError(
         f"{home.path} already has an identity, which was kept. "
         "For another, choose a new home: kdp --home DIR join ..."

@@ -1,58 +1,38 @@
 """The folder from which one person runs a network: its key, its charter and its devices."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from msgspec import Struct
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec.structs import replace
 
 from kdpnode.address import format_address, parse_address
 from kdpnode.errors import BadInput, KdpError
 from kdpnode.identity.authority import DEFAULT_VALID_S, Authority, make_keys
-from kdpnode.identity.certificates import parse_certificate, public_key_of, raw_key_id
+from kdpnode.identity.certificates import ID_BYTES
 from kdpnode.identity.charter import Charter, open_charter
-from kdpnode.identity.device import Key, Keys
+from kdpnode.identity.device import Keys
 from kdpnode.identity.invites import Invite, Request, export
+from kdpnode.identity.network_files import (
+    CHARTER_FILE,
+    DEVICES_FILE,
+    KEY_FILE,
+    Device,
+    load_authority,
+    load_devices,
+    save_authority,
+    save_devices,
+)
 from kdpnode.identity.settings import NetworkSettings, first_charter, next_charter
-from kdpnode.storage.private import load, locked, read_file, save, write_private
-
-KEY_FILE = "network-key.json"
-CHARTER_FILE = "charter.json"
-DEVICES_FILE = "devices.json"
+from kdpnode.storage.private import locked, make_private_folder, read_file, write_private
 
 MAX_NAME_CHARS = 64
 MAX_PEERS = 16
-
-
-class Device(Struct, frozen=True, kw_only=True):
-    """What the network remembers of a device. Its name goes no further than this folder."""
-
-    name: str
-    public_key: Key
-    expires: float
-    peers: tuple[str, ...]
-
-    @property
-    def id(self) -> bytes:
-        return raw_key_id(self.public_key)
-
-
-class _StoredDevices(Struct, kw_only=True):
-    format: int = 2  # Format 1 gives each device a role and a second key, which are ignored.
-    devices: list[Device]  # In the order of their invites, revoked ones included.
-
-
-class _StoredKey(Struct, kw_only=True):
-    format: int = 1
-    certificate: bytes
-    key: Key
-
-    def __repr__(self) -> str:
-        return "_StoredKey(…)"
+SHORT_ID_CHARS = 8  # As `kdp status` shows an id.
 
 
 class Network:
@@ -61,23 +41,19 @@ class Network:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.charter_file = folder / CHARTER_FILE
-        stored = load(folder / KEY_FILE, _StoredKey)
-        devices = load(folder / DEVICES_FILE, _StoredDevices)
-        signed = read_file(self.charter_file)
-        if stored is None or devices is None or signed is None:
-            missing = KEY_FILE if not stored else DEVICES_FILE if not devices else CHARTER_FILE
-            raise KdpError(f"{folder / missing} is missing. Restore it from a backup.")
-        key = Ed25519PrivateKey.from_private_bytes(stored.key)
-        if public_key_of(parse_certificate(stored.certificate)) != key.public_key():
-            raise KdpError(f"{folder / KEY_FILE} is damaged. Restore it from a backup.")
-        self.authority = Authority(key, stored.certificate)
-        self.devices = devices.devices
-        self._saved = list(self.devices)
+        self.authority = load_authority(folder)
+        devices, signed = load_devices(folder), read_file(self.charter_file)
+        remedy = "Restore it from a backup, or from a running node with: kdp network recover"
+        if devices is None or signed is None:
+            missing = DEVICES_FILE if devices is None else CHARTER_FILE
+            raise KdpError(f"{folder / missing} is missing. {remedy}")
+        self.devices = devices
+        self._saved = list(devices)
         self.signed = signed
         try:
-            self.charter = open_charter(signed, stored.certificate)
+            self.charter = open_charter(signed, self.authority.certificate)
         except BadInput as error:
-            raise KdpError(f"{self.charter_file} cannot be used: {error}") from error
+            raise KdpError(f"{self.charter_file} cannot be used: {error}. {remedy}") from error
 
     def find(self, name: str) -> Device | None:
         """Return the latest device of this name: a revoked one's name may be used again."""
@@ -110,6 +86,8 @@ class Network:
         if request is None:
             keys = make_keys(os.urandom)
             request = Request.for_keys(keys)
+        if request.id in self.charter.revoked:
+            raise BadInput("this request is from a revoked device, which needs a new home")
         for other in self.devices:
             # A second certificate would put one key under two names.
             if other.public_key == request.public_key:
@@ -134,11 +112,13 @@ class Network:
         self.devices[self.devices.index(old)] = new
         return self._certify(new, None, now)
 
-    def revoke(self, name: str) -> None:
-        device, charter = self.get(name), self.charter
-        if not self.is_revoked(device):
-            revoked = charter.revoked | {device.id}
+    def revoke(self, name_or_id: str) -> bytes:
+        """Return the revoked id. A whole id need not be in the list, which may be out of date."""
+        peer, charter = self._id_of(name_or_id), self.charter
+        if peer not in charter.revoked:
+            revoked = charter.revoked | {peer}
             self._publish(replace(charter, version=charter.version + 1, revoked=revoked))
+        return peer
 
     def get(self, name: str) -> Device:
         device = self.find(name)
@@ -147,7 +127,7 @@ class Network:
         return device
 
     def save_devices(self) -> None:
-        save(self.folder / DEVICES_FILE, _StoredDevices(devices=self.devices))
+        save_devices(self.folder, self.devices)
         self._saved = list(self.devices)
 
     def hand_out(self, invite: Invite, path: Path) -> None:
@@ -160,6 +140,22 @@ class Network:
             self.devices = before  # Frees the name for another try.
             self.save_devices()
             raise
+
+    def _id_of(self, text: str) -> bytes:
+        digits = text.lower()
+        if self.find(text) or not re.fullmatch(f"[0-9a-f]{{{SHORT_ID_CHARS},}}", digits):
+            return self.get(text).id
+        if digits == self.charter.network.hex():
+            raise BadInput("that is the network's id, and not a device's")
+        if len(digits) == 2 * ID_BYTES:
+            return bytes.fromhex(digits)
+        matches = [device.id for device in self.devices if device.id.hex().startswith(digits)]
+        if len(matches) != 1:
+            raise BadInput(
+                f"{len(matches)} devices have an id that starts with {digits[:64]}. "
+                f"Give a name, or all {2 * ID_BYTES} digits of an id. See: kdp network list"
+            )
+        return matches[0]
 
     def _publish(self, charter: Charter) -> None:
         if charter != self.charter:
@@ -185,28 +181,42 @@ class Network:
 
 
 def holds_network(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (KEY_FILE, CHARTER_FILE, DEVICES_FILE))
+    """A key with no charter and no device is only what an interrupted `create_network` left."""
+    return (folder / CHARTER_FILE).exists() or bool(load_devices(folder))
 
 
 def create_network(folder: Path, settings: NetworkSettings, *, now: float) -> Network:
-    authority = Authority.create(os.urandom, now)
-    charter = first_charter(authority.network, settings)
+    """Make a network, or finish making one. A key that is there already is never replaced."""
+    charter = first_charter(bytes(ID_BYTES), settings)
+    make_private_folder(folder)
+    with locked(folder):
+        check_unused(folder)
+        if not (folder / KEY_FILE).exists():
+            save_authority(folder, Authority.create(os.urandom, now))
+        authority = load_authority(folder)
+        save_devices(folder, [])
+        signed = authority.sign_charter(replace(charter, network=authority.network))
+        write_private(folder / CHARTER_FILE, signed, replace=False)
+        return Network(folder)
+
+
+def check_unused(folder: Path) -> None:
     if holds_network(folder):
         raise KdpError(
             f"{folder} already holds a network's files, which were kept. "
             "Choose another folder, or change this network with: kdp network set"
         )
-    key = _StoredKey(certificate=authority.certificate, key=authority.key.private_bytes_raw())
-    save(folder / KEY_FILE, key, replace=False)
-    save(folder / DEVICES_FILE, _StoredDevices(devices=[]), replace=False)
-    write_private(folder / CHARTER_FILE, authority.sign_charter(charter), replace=False)
-    return Network(folder)
 
 
 @contextmanager
 def open_network(folder: Path) -> Iterator[Network]:
     """Open a network for one command at a time, so that no invite or revocation is lost."""
     if not holds_network(folder):
+        if (folder / KEY_FILE).exists():
+            raise KdpError(
+                f"{folder} holds a key but no charter. If the network runs, use: kdp network "
+                "recover. If `kdp network create` was interrupted, run that again."
+            )
         raise KdpError(f"{folder} holds no network. Make one with: kdp network create")
     with locked(folder):
         yield Network(folder)

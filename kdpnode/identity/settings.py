@@ -17,6 +17,8 @@ class NetworkSettings(Struct, frozen=True, kw_only=True):
     k: int | None = None
     privacy_radius_m: float | None = None
     providers: tuple[ProviderSpec, ...] = ()  # If any are given, they replace the list.
+    added_providers: tuple[ProviderSpec, ...] = ()  # Each goes last, or replaces its namesake.
+    removed_providers: tuple[str, ...] = ()
     attributions: dict[str, str] = {}  # By provider name. An empty text removes one.
     contact: str | None = None  # An empty text removes it.
     layers: tuple[Layer, ...] = ()  # Each is added, or replaces the one with its key.
@@ -41,7 +43,7 @@ def next_charter(charter: Charter, settings: NetworkSettings) -> Charter:
 
 
 def _apply(charter: Charter, settings: NetworkSettings) -> Charter:
-    providers = settings.providers or charter.providers
+    providers = _providers(charter, settings)
     names = {provider.name for provider in providers}
     if unknown := settings.attributions.keys() - names:
         raise BadInput(f"there is an attribution for {min(unknown)!r}, but no such provider")
@@ -65,6 +67,18 @@ def _apply(charter: Charter, settings: NetworkSettings) -> Charter:
         no_default_layer=no_default_layer,
         **_scalars(charter, settings),
     )
+
+
+def _providers(charter: Charter, settings: NetworkSettings) -> list[ProviderSpec]:
+    providers = list(settings.providers or charter.providers)
+    for name in dict.fromkeys(settings.removed_providers):
+        gone = charter.provider(name)
+        providers = [spec for spec in providers if spec.name != gone.name]
+    added = {spec.name: spec for spec in settings.added_providers}
+    if len(added) < len(settings.added_providers):
+        raise BadInput("two providers have the same name")
+    providers = [added.pop(spec.name, spec) for spec in providers]
+    return [*providers, *added.values()]
 
 
 def _scalars(charter: Charter, settings: NetworkSettings) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Running a network and joining it, through the commands."""
 
-import json
-import shlex
 import time
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
@@ -12,14 +10,12 @@ import pytest
 from kdpnode.errors import BadInput, KdpError
 from kdpnode.identity.authority import DAY_S
 from kdpnode.identity.charter import open_charter
-from kdpnode.identity.device import load_charter, load_identity
+from kdpnode.identity.device import load_identity
 from kdpnode.identity.invites import Invite, join
 from kdpnode.identity.network import open_network
 from kdpnode.storage.home import Home
 from kdpnode.storage.private import load
-from tests.support.programs import invoke
-
-SHOPS = "--provider shops=ogc:https://example.org/collections/shops"
+from tests.support.owner import SHOPS, admit, charter_of, facts, files, kdp, refused
 
 
 @pytest.fixture(autouse=True)
@@ -27,39 +23,6 @@ def network(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("KDP_HOME", str(tmp_path / "default"))
     kdp(f"network create --dir net {SHOPS} --attribution 'shops=© Us' -k 4")
-
-
-def kdp(line):
-    result = invoke(*shlex.split(line))
-    assert result.exit_code == 0, result.output
-    return result
-
-
-def facts(line):
-    return json.loads(kdp(f"{line} --json").stdout)
-
-
-def files():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-
-
-def refused(line, cause):
-    """Check that a command fails with its cause, and changes no file."""
-    before = files()
-    result = invoke(*shlex.split(line))
-    assert result.exit_code != 0
-    assert cause in result.stderr
-    assert files() == before
-
-
-def admit(name, options=""):
-    kdp(f"network invite --dir net {name} --out {name}.invite {options}")
-    kdp(f"--home {name} join {name}.invite")
-    return load_identity(Home(name))
-
-
-def charter_of(name):
-    return open_charter(load_charter(Home(name)), load_identity(Home(name)).authority)
 
 
 def layers(line):
@@ -165,7 +128,7 @@ def test_joining_never_overwrites_another_identity():
     kdp("network invite --dir other alice --out foreign")
     refused("--home alice join bobby.invite", "already has an identity")
     refused("--home alice join foreign", "already has an identity")
-    refused("--home alice join --request x", "already has an identity")
+    refused("--home alice network create --join", "already has an identity")
 
 
 def test_a_lost_secret_is_never_replaced():
@@ -204,6 +167,43 @@ def test_set_changes_only_what_it_is_given():
     assert "Removed the provider shops" in kdp(f"network set --dir net {osm}").stdout
 
 
+def test_one_provider_is_added_changed_or_removed_without_the_others():
+    def providers(options):
+        listed = facts(f"network set --dir net {options}")["charter"]["providers"]
+        return [(each["name"], each["kind"], each["attribution"]) for each in listed]
+
+    shops, weather = ("shops", "ogc", "© Us"), ("weather", "point", None)
+    kdp("network stand --dir net kind=cafe")
+    assert providers("--add-provider weather=open-meteo") == [shops, weather]
+    assert providers("--add-provider shops=ogc:https://example.org/moved") == [shops, weather]
+    assert layers("list") == [({}, 50_000, 3600), ({}, 0, 3600), ({"kind": "cafe"}, 50_000, 3600)]
+    refused("network stand --dir net kind=cafe --provider weather", "point service")
+    assert providers("--remove-provider shops") == [weather]
+    assert layers("list") == [({}, 0, 3600)]
+
+
+def test_met_norway_is_never_left_without_a_contact():
+    refused("network set --dir net --add-provider met-norway", "--contact")
+    made = facts("network set --dir net --add-provider met-norway --contact me@example.org")
+    assert made["charter"]["contact"] == "me@example.org"
+    refused("network set --dir net --contact ''", "--contact")
+
+
+def test_a_device_is_revoked_by_its_id_too():
+    alice, bobby = admit("alice").credential.id.hex(), admit("bobby").credential.id.hex()
+    assert "(alice)" in kdp(f"network revoke --dir net {alice.upper()}").stdout
+    assert "(bobby)" in kdp(f"network revoke --dir net {bobby[:8]}").stdout
+    charter = facts(f"network revoke --dir net {'ab' * 16}")["charter"]
+    assert charter["revoked"] == sorted([alice, bobby, "ab" * 16])
+    refused("network revoke --dir net abababab", "0 devices")
+    refused(f"network revoke --dir net {charter['network']}", "network's id")
+
+
+def test_joining_says_what_other_members_can_learn():
+    kdp("network invite --dir net alice --out invite")
+    assert "heads see a point about 1.5 km off" in kdp("join invite").stdout
+
+
 def test_paper_says_that_it_is_for_experiments():
     for line in [
         "network create --dir lab --mechanism paper",
@@ -221,7 +221,12 @@ def test_paper_says_that_it_is_for_experiments():
         ("network create --dir new -k 0", "between 1 and 200"),
         ("network create --dir new --provider shops=https://example.org", "NAME=ogc:URL"),
         ("network create --dir new --attribution nobody=x", "no such provider"),
+        ("network create --dir new --provider w=point:https://example.org/{lat}", "{lon}"),
+        ("network create --dir new --provider w=point:https://{lat}.example/{lon}", "its host"),
+        ("network create --dir new --contact '(me)'", "a contact is"),
+        ("network create", "--dir, or --join"),
         ("network set --dir net", "what to change"),
+        ("network set --dir net --remove-provider maps", "It has: shops"),
         ("network set --dir net --mechanism paper", "cannot change"),
         ("network stand --dir net kind=bar --provider maps", "It has: shops"),
         ("network stand --dir net kind=\udcff", "UTF-8"),
