@@ -55,7 +55,8 @@ class PointProvider:
         if len(validators) != len(points):
             validators = [""] * len(points)
         async with open_session(self.service) as session:
-            features, replies = [], []
+            features: list[Feature] = []
+            replies: list[Reply] = []
             for point, known in zip(points, validators, strict=True):
                 reply = await self._call(session, point, "" if features else known)
                 if features or not known or reply.status != 304:

@@ -12,8 +12,8 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
+from kdpnode.geometry.shapes import touches
 from kdpnode.geometry.sphere import Box
-from kdpnode.providers.memory import MemoryProvider
 
 
 class Request(BaseHTTPRequestHandler):
@@ -31,7 +31,8 @@ class Request(BaseHTTPRequestHandler):
         self.closed.set()
 
     def do_GET(self):
-        form = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        form = self.body.decode()
         self.params = dict(parse_qsl(form or self.path.partition("?")[2], keep_blank_values=True))
         self.server.requests.append(Seen(self.path, self.params, dict(self.headers)))
         self.server.respond(self)
@@ -53,9 +54,10 @@ class Request(BaseHTTPRequestHandler):
 
     def page(self):
         """Return the right answer to an OGC request, as one page."""
-        wanted = tuple(pair for pair in self.params.items() if pair[0] not in ("bbox", "limit"))
-        found = self.server.places.search(wanted, Box(*map(float, self.params["bbox"].split(","))))
-        return {"type": "FeatureCollection", "features": found, "numberMatched": len(found)}
+        box = Box(*map(float, self.params.get("bbox", "-180,-90,180,90").split(",")))
+        found = [place for place in self.server.places if touches(place.geometry, box)]
+        rest = found[int(self.params.get("offset", 0)) :]
+        return {"type": "FeatureCollection", "features": rest, "numberMatched": len(found)}
 
 
 class Seen(msgspec.Struct):
@@ -71,7 +73,7 @@ class Mock(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Request)
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.url = f"{self.origin}/collections/places"
-        self.places = MemoryProvider(features)
+        self.places = list(features)
         self.requests = []
         self.connections = []  # For each, an event that is set once it has closed.
         self.heal()

@@ -1,4 +1,4 @@
-"""Start a real pygeoapi over a CSV file."""
+"""Start a real pygeoapi over a CSV or GeoJSON file."""
 
 import os
 import socket
@@ -21,8 +21,8 @@ make_server(sys.argv[1], 0, APP, threaded=True, fd=int(sys.argv[2])).serve_forev
 
 
 @contextmanager
-def pygeoapi(csv_path, host="127.0.0.1", port=0, *, max_items=500):
-    """Serve a CSV with `id`, `lat` and `lon`, and yield its collection's URL.
+def pygeoapi(path, host="127.0.0.1", port=0, *, max_items=500):
+    """Serve GeoJSON, or a CSV with `id`, `lat` and `lon`, and yield its collection's URL.
 
     Port 0 picks a free one. `host` is an IPv4 address that clients can reach.
     """
@@ -30,7 +30,7 @@ def pygeoapi(csv_path, host="127.0.0.1", port=0, *, max_items=500):
         config, openapi, log = (Path(folder, name) for name in ("config.yml", "api.yml", "log"))
         with socket.create_server((host, port)) as listener, log.open("wb") as output:
             origin = f"http://{host}:{listener.getsockname()[1]}"
-            config.write_text(yaml.safe_dump(_config(Path(csv_path).resolve(), origin, max_items)))
+            config.write_text(yaml.safe_dump(_config(Path(path).resolve(), origin, max_items)))
             openapi.write_text("{openapi: 3.0.2, paths: {}}")  # Only /openapi uses it.
             env = {"PYGEOAPI_CONFIG": str(config), "PYGEOAPI_OPENAPI": str(openapi)}
             server = subprocess.Popen(
@@ -53,15 +53,17 @@ def pygeoapi(csv_path, host="127.0.0.1", port=0, *, max_items=500):
             server.wait()
 
 
-def _config(csv_path, origin, max_items):
+def _config(path, origin, max_items):
     about = {"title": "Places", "description": "Places for a test", "keywords": ["places"]}
     source = {
         "type": "feature",
         "name": "CSV",
-        "data": str(csv_path),
+        "data": str(path),
         "id_field": "id",
         "geometry": {"x_field": "lon", "y_field": "lat"},
     }
+    if path.suffix == ".geojson":
+        source = {"type": "feature", "name": "GeoJSON", "data": str(path), "id_field": "id"}
     return {
         "server": {
             "url": origin,
