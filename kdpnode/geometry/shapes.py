@@ -4,7 +4,7 @@ Edges are straight in longitude and latitude (RFC 7946, 3.1.1), as in a provider
 the nearest point of a feature within d metres lies in any box that holds that disc.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from heapq import heapify, heappop, heappush
 from itertools import pairwise
 from math import asin, cos, pi, radians, sin, sqrt
@@ -24,7 +24,7 @@ Vertex: TypeAlias = tuple[float, float]  # Longitude, latitude.
 Edge: TypeAlias = tuple[Vertex, Vertex]
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
     """A point, a line, or the closed rings of one polygon."""
 
     paths: list[list[Vertex]]
@@ -49,14 +49,14 @@ def bounding_box(geometry: Geometry) -> Box:
     """Return the least box that holds `geometry`. Raise `BadInput` if it is malformed or empty."""
     if vertex := _lone_vertex(geometry):
         return Box(*vertex, *vertex)
-    return _union([part.box() for part in _some_parts(geometry)])
+    return _union([part.box() for part in parts_of(geometry)])
 
 
 def bounding_disc(geometry: Geometry) -> Disc:
     """Return a disc that holds `geometry`. Raise `BadInput` if it is malformed or empty."""
     if vertex := _lone_vertex(geometry):
         return Disc(Point(vertex[1], vertex[0]), 0.0)
-    boxes = [part.box() for part in _some_parts(geometry)]
+    boxes = [part.box() for part in parts_of(geometry)]
     # A shape that was cut at the antimeridian is narrow once its parts are side by side again.
     rejoined = [
         Box(b.west + 360, b.south, b.east + 360, b.north) if b.west < 0 else b for b in boxes
@@ -73,11 +73,15 @@ def distance_to_m(point: Point, geometry: Geometry) -> float:
     """Return the great-circle distance to the nearest part of `geometry`, 0 inside a polygon."""
     if vertex := _lone_vertex(geometry):
         return distance_m(point, Point(vertex[1], vertex[0]))
-    parts = _some_parts(geometry)
+    parts = parts_of(geometry)
     if any(part.holds((point.lon, point.lat)) for part in parts):
         return 0.0
+    return distance_to_edges_m(point, (edge for part in parts for edge in part.edges()))
+
+
+def distance_to_edges_m(point: Point, edges: Iterable[Edge]) -> float:
     # Best first: only the few edges whose boxes are near enough get searched.
-    queue = [(_haversine_floor(point, edge), edge) for part in parts for edge in part.edges()]
+    queue = [(_haversine_floor(point, edge), edge) for edge in edges]
     heapify(queue)
     best = 1.0
     while queue and queue[0][0] < best:
@@ -120,13 +124,14 @@ def _lone_vertex(geometry: Any) -> Vertex | None:
     return None
 
 
-def _some_parts(geometry: Geometry) -> list[_Part]:
+def parts_of(geometry: Geometry) -> list[Part]:
+    """Raise `BadInput` if `geometry` is malformed or empty."""
     if parts := list(_parts(geometry)):
         return parts
     raise BadInput("a geometry has no coordinates")
 
 
-def _parts(geometry: Any, depth: int = 0) -> Iterator[_Part]:
+def _parts(geometry: Any, depth: int = 0) -> Iterator[Part]:
     match geometry:
         case {"type": "GeometryCollection", "geometries": members}:
             if depth == MAX_NESTING:
@@ -136,12 +141,12 @@ def _parts(geometry: Any, depth: int = 0) -> Iterator[_Part]:
         case {"coordinates": None | []}:  # RFC 7946 lets an empty array stand for no geometry.
             return
         case {"type": "Point", "coordinates": position}:
-            yield _Part([[_vertex(position)]])
+            yield Part([[_vertex(position)]])
         case {"type": "LineString", "coordinates": line}:
-            yield _Part([_path(line)])
+            yield Part([_path(line)])
         case {"type": "Polygon", "coordinates": rings}:
             paths = [_path(ring) for ring in _array(rings)]
-            yield _Part([p if p[0] == p[-1] else [*p, p[0]] for p in paths], filled=True)
+            yield Part([p if p[0] == p[-1] else [*p, p[0]] for p in paths], filled=True)
         case {"type": "MultiPoint" | "MultiLineString" | "MultiPolygon" as kind, "coordinates": c}:
             for member in _array(c):
                 yield from _parts({"type": kind.removeprefix("Multi"), "coordinates": member})

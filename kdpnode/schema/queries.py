@@ -1,12 +1,13 @@
 """A query and its answer."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from itertools import starmap
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, overload
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
 
 from kdpnode.errors import BadInput
 from kdpnode.geometry.features import Feature
@@ -15,6 +16,7 @@ from kdpnode.wire.limits import MAX_FILTER_BYTES, MAX_FILTER_PAIRS, NEAREST_SCAL
 
 MAX_WITHIN_M = RADIUS_SCALE_M[-1]
 MAX_NEAREST = NEAREST_SCALE[-1]
+DEFAULT_WITHIN_M = 1000  # Of the CLI and the client.
 MAX_CONDITIONS = 16
 MAX_WHERE_BYTES = 1024
 MAX_TEXT_LENGTH = 100
@@ -135,6 +137,27 @@ class Answer(Struct, tag_field="type", tag="FeatureCollection"):
 
     features: list[Feature]
     receipt: Receipt
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __iter__(self) -> Iterator[Feature]:
+        return iter(self.features)
+
+    @overload
+    def __getitem__(self, index: int) -> Feature: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Feature]: ...
+    def __getitem__(self, index: int | slice) -> Feature | list[Feature]:
+        return self.features[index]
+
+    @property
+    def __geo_interface__(self) -> dict[str, Any]:
+        return {"type": "FeatureCollection", "features": to_builtins(self.features)}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as the API's JSON would parse."""
+        return {**self.__geo_interface__, "receipt": to_builtins(self.receipt)}
 
 
 class Category(Struct, omit_defaults=True):

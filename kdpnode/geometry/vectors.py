@@ -1,0 +1,50 @@
+"""Many points at once, as unit vectors: three rows, with one column a point."""
+
+from math import cos, radians, sin
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kdpnode.geometry.sphere import EARTH_RADIUS_M, Point
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+def unit_vectors(lons: ArrayLike, lats: ArrayLike) -> Floats:
+    lons, lats = np.radians(lons), np.radians(lats)
+    outward = np.cos(lats)
+    return np.array([outward * np.cos(lons), outward * np.sin(lons), np.sin(lats)])
+
+
+def unit_vector(point: Point) -> Floats:
+    lat, lon = radians(point.lat), radians(point.lon)
+    return np.array((cos(lat) * cos(lon), cos(lat) * sin(lon), sin(lat)))[:, None]
+
+
+def point_of(vector: Floats) -> Point:
+    x, y, z = vector.ravel()[:3]
+    return Point(
+        float(np.degrees(np.arctan2(z, np.hypot(x, y)))), float(np.degrees(np.arctan2(y, x)))
+    )
+
+
+def dots(one: Floats, other: Floats) -> Floats:
+    """Return the scalar products, column by column."""
+    products = one * other
+    total: Floats = products[0] + products[1] + products[2]
+    return total
+
+
+def arcs_m(squared_chords: Floats) -> Floats:
+    """Turn straight lines through the unit sphere into distances on the ground."""
+    lengths_m: Floats = np.arcsin(np.minimum(np.sqrt(squared_chords) * 0.5, 1.0))
+    lengths_m *= 2 * EARTH_RADIUS_M
+    return lengths_m
+
+
+def distances_m(vectors: Floats, origin: Floats) -> Floats:
+    offsets = vectors - origin
+    return arcs_m(dots(offsets, offsets))

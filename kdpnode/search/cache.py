@@ -1,0 +1,78 @@
+"""Keep what searches have worked out from parts, within a bound."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable
+from copy import copy
+from threading import Lock
+from typing import Any, Self, TypeVar
+
+from kdpnode.tiles.lines import stubs_of
+from kdpnode.tiles.part import Columns, unpack
+
+T = TypeVar("T")
+
+COLUMNS_BYTES = 44 << 20  # Enough for 350,000 places, with their names folded.
+TEXT_BYTES = 4 << 20
+RESULTS_BYTES = 16 << 20
+_ENTRY_BYTES = 600  # What Python needs for a key, an entry and a few small objects.
+
+
+class Slow(Exception):
+    """The search has more to do than an event loop should wait for."""
+
+
+class Shelf:
+    """Drops what was used least recently. Threads may share it."""
+
+    def __init__(self, budget_bytes: int) -> None:
+        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._lock = Lock()
+        self._spare_bytes = budget_bytes
+
+    def get(self, key: Hashable) -> Any:
+        with self._lock:
+            if entry := self._entries.get(key):
+                self._entries.move_to_end(key)
+                return entry[0]
+        return None
+
+    def put(self, key: Hashable, value: T, size_bytes: int) -> T:
+        with self._lock:
+            self._spare_bytes += self._entries.pop(key, (None, 0))[1] - size_bytes - _ENTRY_BYTES
+            while self._spare_bytes < 0 and self._entries:
+                self._spare_bytes += self._entries.popitem(last=False)[1][1]
+            self._entries[key] = value, size_bytes + _ENTRY_BYTES
+        return value
+
+
+class PartCache:
+    """Opens parts on demand. `read` returns the checked part with a digest, or raises."""
+
+    def __init__(self, read: Callable[[bytes], bytes]) -> None:
+        self._read = read
+        self._texts = Shelf(TEXT_BYTES)
+        self.lasting = Shelf(COLUMNS_BYTES)  # What depends on a part alone.
+        self.results = Shelf(RESULTS_BYTES)  # What depends on a query too.
+        self.hurried = False
+
+    def in_a_hurry(self) -> Self:
+        """Return a view of this cache that raises `Slow` rather than open a part."""
+        view = copy(self)
+        view.hurried = True
+        return view
+
+    def allow_slow_work(self) -> None:
+        if self.hurried:
+            raise Slow
+
+    def columns(self, digest: bytes) -> Columns:
+        return self.lasting.get(digest) or self._open(digest)[0]
+
+    def stubs(self, digest: bytes, rows: Iterable[int] | None = None) -> list[bytes]:
+        return stubs_of(self._texts.get(digest) or self._open(digest)[1], rows)
+
+    def _open(self, digest: bytes) -> tuple[Columns, bytes]:
+        self.allow_slow_work()
+        columns, text = unpack(self._read(digest))
+        self.lasting.put(digest, columns, columns.discs.nbytes + columns.properties.size_bytes)
+        return columns, self._texts.put(digest, text, len(text))

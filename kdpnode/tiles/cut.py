@@ -1,0 +1,126 @@
+"""Cut a provider's reply for one square into tiles."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdpnode.errors import BadInput, ProviderFailed
+from kdpnode.geometry.features import Feature
+from kdpnode.geometry.grid import Square
+from kdpnode.geometry.shapes import bounding_box, touches
+from kdpnode.geometry.sphere import Box
+from kdpnode.tiles.lines import encode_line
+from kdpnode.tiles.part import MAX_PLACES, MAX_TEXT_BYTES, pack
+
+# A server picks places by their true coordinates, then prints them rounded, so a place may seem to
+# lie this far outside the only square that has it. About a metre.
+TOLERANCE_DEG = 1e-5
+PART_BYTES = 40 << 10  # What one changed place costs a device.
+LARGE_LINE_BYTES = 16 << 10  # A longer feature is a part of its own, which tiles share.
+
+_FINEST_LEVEL = 19  # 76 m.
+_MAX_GROWTH = 1.5  # A split that copies more than this across borders does not help.
+
+_Numbers: TypeAlias = NDArray[np.intp]
+
+
+class Cut(NamedTuple):
+    square: Square
+    parts: tuple[bytes, ...]
+    places: int
+
+
+def cut(features: Sequence[Feature], square: Square) -> list[Cut]:
+    """Return tiles that exactly cover `square`. The features' order makes no difference."""
+    try:
+        cutter = _Cutter(features)
+        return list(cutter.tiles(square, cutter.touching(square, np.arange(len(features)))))
+    except (BadInput, OverflowError) as error:
+        raise ProviderFailed(f"the provider sent a place that no tile can hold: {error}") from None
+
+
+def widened(box: Box, margin_deg: float = TOLERANCE_DEG) -> Box:
+    return Box(
+        box.west - margin_deg, box.south - margin_deg, box.east + margin_deg, box.north + margin_deg
+    )
+
+
+class _Cutter:
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._features = features
+        self._lines = [encode_line(feature) for feature in features]
+        self._sizes = np.array([len(line) + 1 for line in self._lines], np.int64)
+        self._large = self._sizes > LARGE_LINE_BYTES
+        boxes = (bounding_box(feature.geometry) for feature in features)
+        self._boxes = np.fromiter(((b.west, b.south, b.east, b.north) for b in boxes), (float, 4))
+        self._unique_ids = _ids_name_places(features)
+        self._large_parts: dict[bytes, bytes] = {}
+
+    def touching(self, square: Square, numbers: _Numbers) -> _Numbers:
+        box = widened(square.box)
+        west, south, east, north = self._boxes[numbers].T
+        near = (west <= box.east) & (east >= box.west) & (south <= box.north) & (north >= box.south)
+        inside = (west >= box.west) & (east <= box.east)
+        inside &= (south >= box.south) & (north <= box.north)
+        # A large shape goes wherever its box does, as listing it costs only a digest.
+        for at in (near & ~inside & ~self._large[numbers]).nonzero()[0]:
+            near[at] = touches(self._features[numbers[at]].geometry, box)
+        return numbers.compress(near)
+
+    def tiles(self, square: Square, numbers: _Numbers) -> Iterator[Cut]:
+        small = numbers[~self._large[numbers]]
+        parts = self._one_part(small)
+        if parts is None and square.level < _FINEST_LEVEL:
+            shares = [(child, self.touching(child, numbers)) for child in square.children()]
+            copied = sum(self._sizes[share[~self._large[share]]].sum() for _, share in shares)
+            if copied <= _MAX_GROWTH * self._sizes[small].sum():
+                for child, share in shares:
+                    yield from self.tiles(child, share)
+                return
+        if parts is None:
+            parts = self._several_parts(np.array(self._in_order(small)))
+        parts += self._shared_parts(numbers[self._large[numbers]])
+        yield Cut(square, tuple(parts), len(numbers))
+
+    def _one_part(self, numbers: _Numbers) -> list[bytes] | None:
+        """Return the one part that holds these places, if any is needed, or None if too many."""
+        if not len(numbers):
+            return []
+        if len(numbers) > MAX_PLACES or self._sizes[numbers].sum() > MAX_TEXT_BYTES:
+            return None
+        part = self._pack(self._in_order(numbers), self._unique_ids)
+        return [part] if len(part) <= PART_BYTES or len(numbers) == 1 else None
+
+    def _several_parts(self, numbers: _Numbers) -> list[bytes]:
+        halves = np.array_split(numbers, 2)
+        return [
+            part for half in halves for part in self._one_part(half) or self._several_parts(half)
+        ]
+
+    def _shared_parts(self, numbers: _Numbers) -> list[bytes]:
+        """Nothing else in the reply affects these parts, so other squares' replies share them."""
+        parts = []
+        for number in self._in_order(numbers):
+            if (line := self._lines[number]) not in self._large_parts:
+                self._large_parts[line] = self._pack([number], unique_ids=False)
+            parts.append(self._large_parts[line])
+        return parts
+
+    def _in_order(self, numbers: _Numbers) -> list[int]:
+        return sorted(numbers.tolist(), key=self._lines.__getitem__)
+
+    def _pack(self, numbers: list[int], unique_ids: bool) -> bytes:
+        places, lines = [self._features[n] for n in numbers], [self._lines[n] for n in numbers]
+        return pack(places, lines, unique_ids=unique_ids)
+
+
+def _ids_name_places(features: Sequence[Feature]) -> bool:
+    """Ids do not if two places share one, or if the server just numbers each reply's rows."""
+    ids = [str(feature.id) for feature in features if feature.id is not None]
+    distinct, count = set(ids), len(ids)
+    numbered = count > 2 and any(
+        all(str(number) in distinct for number in range(first, first + count)) for first in (0, 1)
+    )
+    return len(distinct) == count and not numbered
