@@ -16,7 +16,6 @@ from urllib.parse import urlencode
 
 import httpx
 import trio
-from socksio import SOCKSError
 
 from kdpnode.providers.keys import ApiKey
 from kdpnode.providers.provider import TooLarge
@@ -93,7 +92,7 @@ class FetchSession:
                 await response.aclose()
         except (httpx.ConnectError, httpx.TimeoutException) as error:
             raise failure(f"{unreachable}: {_why_unreachable(error)}") from None
-        except (httpx.ProxyError, SOCKSError, OverflowError):  # socksio: a name over 255 bytes.
+        except _proxy_errors(self.service):
             raise failure(f"{unreachable}: it refused, or is not that kind of proxy") from None
         except (httpx.TransportError, ssl.SSLError):
             raise failure("cut its reply short or broke the connection") from None
@@ -147,6 +146,14 @@ async def _read(response: httpx.Response) -> bytes:
     if inflater and chunks and not inflater.eof:
         raise zlib.error("the stream has no end")
     return b"".join(chunks)
+
+
+def _proxy_errors(service: Service) -> tuple[type[Exception], ...]:
+    if not service.access.proxy:
+        return ()
+    from socksio import SOCKSError  # httpx lets these through.
+
+    return httpx.ProxyError, SOCKSError
 
 
 @cache

@@ -108,7 +108,7 @@ def cgi(program, **settings):
             line.strip().decode("latin-1").split(": ", 1)
             for line in takewhile(lambda line: line.strip(), lines)
         )
-        request.send(b"\n".join(lines), int(head.pop("Status", "200")[:3]), head)
+        request.send(b"\n".join(lines), int(head.pop("Status", "200").split()[0]), head)
 
     return respond
 
