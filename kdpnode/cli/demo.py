@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from kdpnode.cli.output import format_distance, json_option, print_answer, print_json, print_table
 from kdpnode.cli.swarm import showing_progress
 from kdpnode.geometry.sphere import Point, distance_m
+from kdpnode.server.request_log import LoggedRequest
 from kdpnode.swarm.demo import Demo, run_demo
-from kdpnode.swarm.places_server import Asked
 from kdpnode.swarm.prepare import DEFAULT_NODES
 
 SHOWN_REQUESTS = 8
@@ -51,7 +51,7 @@ def _print_provider_side(shown: Demo) -> None:
     )
 
 
-def _row(asked: Asked) -> list[object]:
+def _row(asked: LoggedRequest) -> list[object]:
     box = ", ".join(f"{degrees:.3f}" for degrees in asked.bbox or [])
     return [box, " ".join(f"{name}={value}" for name, value in asked.filter.items()), asked.count]
 

@@ -40,7 +40,7 @@ def swarm() -> None:
 @_folder_option
 @click.option("--nodes", type=int, help="How many; unless told, one for each device, or 100.")
 @click.option("--devices", type=FILE, help="Where the nodes are: a CSV with lat and lon.")
-@click.option("--places", type=FILE, help="What to serve: a CSV with lat and lon, or GeoJSON.")
+@click.option("--places", type=FILE, help="What to serve: CSV, GeoJSON or .osm.pbf.")
 @json_option
 @settings_options
 def up(
@@ -56,7 +56,7 @@ def up(
     Whatever is not given is made up. In a stopped swarm's folder it stays as it was.
     """
     from kdpnode.files.devices import read_devices
-    from kdpnode.files.places import read_places
+    from kdpnode.server.places_file import read_any_places
     from kdpnode.swarm.prepare import SwarmOptions
     from kdpnode.swarm.up import start
 
@@ -64,7 +64,7 @@ def up(
     options = SwarmOptions(
         nodes=nodes,
         devices=read_devices(devices) if devices else None,
-        places=read_places(places) if places else None,
+        places=read_any_places(places) if places else None,
         settings=settings,
     )
     with showing_progress() as progress, start(folder, options, progress, stay=True) as started:

@@ -1,56 +1,68 @@
-"""A provider over places held in memory, for the places server and the simulator."""
+"""A provider over places held in memory, for `kdp provider serve` and the simulator."""
 
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterable
-from math import floor
 
+import numpy as np
 import trio
+from msgspec.structs import astuple
+from numpy.typing import NDArray
 
-from kdpnode.geometry.features import Feature, Filter
+from kdpnode.geometry.features import Feature, Selection
 from kdpnode.geometry.shapes import bounding_box, touches
 from kdpnode.geometry.sphere import Box
-from kdpnode.providers.matching import matches
+from kdpnode.providers.provider import Fetched
+from kdpnode.search.scope import selects
 
-_ROW_DEG = 0.02  # About 2 km: a tile spans a few rows, and most shapes fit in one.
+_TALL_DEG = 0.01  # About 1 km. The few taller shapes are tested against every box.
 
 
 class MemoryProvider:
-    """Small features are indexed by their south-west corner, in rows sorted by longitude."""
+    """Bounding boxes are sorted by their southern edge, so a search reads one band of them."""
+
+    at_once = 6
 
     def __init__(self, features: Iterable[Feature]) -> None:
-        self._features = list(features)
-        self._boxes = [bounding_box(feature.geometry) for feature in self._features]
-        self._wests = [box.west for box in self._boxes]
-        self._rows: dict[int, list[int]] = defaultdict(list)
-        self._large: list[int] = []
-        for index in sorted(range(len(self._boxes)), key=self._wests.__getitem__):
-            box = self._boxes[index]
-            if max(box.east - box.west, box.north - box.south) < _ROW_DEG / 2:
-                self._rows[floor(box.south / _ROW_DEG)].append(index)
-            else:
-                self._large.append(index)
+        self.features = list(features)
+        boxes = [astuple(bounding_box(feature.geometry)) for feature in self.features]
+        self._bounds = np.array(boxes, dtype=np.float64).reshape(-1, 4)
+        souths, norths = self._bounds[:, 1], self._bounds[:, 3]
+        order = np.argsort(souths)
+        is_tall = (norths - souths)[order] > _TALL_DEG / 2
+        self._tall, self._by_south = order[is_tall], order[~is_tall]
+        self._souths = souths[self._by_south]
 
-    def search(self, wanted: Filter, box: Box) -> list[Feature]:
-        """Return the matching features that touch `box`, in the order in which they were given."""
-        near = self._large.copy()
-        west_of = self._wests.__getitem__
-        for number in range(floor(box.south / _ROW_DEG - 0.6), floor(box.north / _ROW_DEG) + 1):
-            if row := self._rows.get(number):
-                start = bisect_left(row, box.west - 0.6 * _ROW_DEG, key=west_of)
-                near += row[start : bisect_right(row, box.east, key=west_of)]
-        return [
-            feature
-            for index in sorted(near)
-            if _overlap(self._boxes[index], box)
-            and matches((feature := self._features[index]).properties, wanted)
-            and touches(feature.geometry, box)
-        ]
+    @property
+    def extent(self) -> Box | None:
+        if not self.features:
+            return None
+        least, most = self._bounds.min(axis=0).tolist(), self._bounds.max(axis=0).tolist()
+        return Box(*least[:2], *most[2:])
 
-    async def fetch(self, wanted: Filter, box: Box) -> list[Feature]:
+    def indices(self, selection: Selection, box: Box) -> NDArray[np.intp]:
+        """Return where in `features` the selected ones that touch `box` are, in rising order."""
+        start = self._souths.searchsorted(box.south - _TALL_DEG)
+        end = self._souths.searchsorted(box.north, side="right")
+        band = np.concatenate([self._by_south[start:end], self._tall])
+        west, south, east, north = self._bounds[band].T
+        found = (
+            (west <= box.east) & (east >= box.west) & (south <= box.north) & (north >= box.south)
+        )
+        inside = (
+            (west >= box.west) & (east <= box.east) & (south >= box.south) & (north <= box.north)
+        )
+        for row in (found & ~inside).nonzero()[0].tolist():
+            found[row] = touches(self.features[band[row]].geometry, box)
+        indices: NDArray[np.intp] = np.sort(band[found])
+        if selection:
+            chosen = [selects(selection, self.features[i].properties) for i in indices.tolist()]
+            indices = indices[np.array(chosen, dtype=bool)]
+        return indices
+
+    def search(self, selection: Selection, box: Box) -> list[Feature]:
+        return [self.features[index] for index in self.indices(selection, box).tolist()]
+
+    async def fetch(
+        self, selection: Selection, box: Box, validator: str | None = None
+    ) -> Fetched | None:
         await trio.lowlevel.checkpoint()
-        return self.search(wanted, box)
-
-
-def _overlap(a: Box, b: Box) -> bool:
-    return a.west <= b.east and b.west <= a.east and a.south <= b.north and b.south <= a.north
+        return Fetched(self.search(selection, box))

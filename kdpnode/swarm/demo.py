@@ -3,7 +3,6 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import msgspec
 from msgspec import Struct
 
 from kdpnode.client import Client
@@ -12,8 +11,8 @@ from kdpnode.files.city import make_city
 from kdpnode.geometry.sphere import Point, distance_m
 from kdpnode.identity.charter import DEFAULT_K
 from kdpnode.schema import Answer, Query
+from kdpnode.server.request_log import LoggedRequest, read_log
 from kdpnode.swarm.folder import SwarmFolder
-from kdpnode.swarm.places_server import Asked
 from kdpnode.swarm.prepare import SwarmOptions
 from kdpnode.swarm.up import Progress, start
 
@@ -28,7 +27,7 @@ class Demo(Struct, kw_only=True):
     anchor: Point | None
     query: Query
     answer: Answer
-    provider_saw: list[Asked]
+    provider_saw: list[LoggedRequest]
 
 
 def run_demo(nodes: int, progress: Progress) -> Demo:
@@ -45,7 +44,7 @@ def run_demo(nodes: int, progress: Progress) -> Demo:
             )
             with Client(asker.home) as client:
                 answer = client.query(QUERY.filter, within_m=QUERY.within_m, explain=True)
-        saw = msgspec.json.Decoder(Asked).decode_lines(folder.requests_log.read_bytes())
+        saw = read_log(folder.requests_log)
     return Demo(
         nodes=nodes,
         asker=asker.name,

@@ -24,17 +24,19 @@ from typing import NoReturn, TypeAlias
 
 import msgspec
 import psutil
+import trio
 from msgspec.structs import replace
 
 from kdpnode.address import format_address, parse_address
 from kdpnode.daemon.process import hold_lock, raise_descriptor_limit
 from kdpnode.daemon.settings import Settings
 from kdpnode.errors import KdpError
+from kdpnode.server.places_file import PlacesFile
+from kdpnode.server.serve import serve_places
 from kdpnode.storage.home import Home
 from kdpnode.storage.private import load
 from kdpnode.swarm.folder import SwarmFolder
 from kdpnode.swarm.launcher import Failed, Order, Release, Started, StartNode, StartProvider
-from kdpnode.swarm.places_server import serve_places
 from kdpnode.swarm.processes import end
 from kdpnode.swarm.warm_up import warm_up
 
@@ -148,10 +150,11 @@ def _run_provider(order: StartProvider, announce: Announce) -> None:
     folder = SwarmFolder(Path(order.folder))
     raise_descriptor_limit()
     with hold_lock(folder.provider):
-        places = folder.load_places()
-        listener = socket.create_server((HOST, _same_or_any(order.port)))
+        places = PlacesFile(folder.places_file, folder.load_places)
+        address = HOST, _same_or_any(order.port)
+        listener = socket.create_server(address, backlog=socket.SOMAXCONN)
         announce(format_address(*listener.getsockname()))
-        serve_places(places, listener, folder.requests_log)
+        trio.run(partial(serve_places, places, listener, log=folder.requests_log))
 
 
 def _same_or_any(port: int) -> int:

@@ -14,12 +14,12 @@ from kdpnode.geometry.sphere import Point
 from kdpnode.identity.invites import Request, join, own_keys
 from kdpnode.identity.network import Network, create_network, holds_network, open_network
 from kdpnode.schema import Status
+from kdpnode.server.places_file import COLLECTION_PATH
 from kdpnode.storage.home import Home
 from kdpnode.storage.private import load, locked, make_private_folder, save
 from kdpnode.swarm.folder import Manifest, Member, PlacesServer, SwarmFolder, node_name
 from kdpnode.swarm.health import Health, ask, survey_until
 from kdpnode.swarm.launcher import Launcher, StartNode, StartProvider, open_launcher
-from kdpnode.swarm.places_server import COLLECTION_PATH
 from kdpnode.swarm.prepare import SwarmOptions, prepare, with_places
 from kdpnode.swarm.processes import is_alive, running
 

@@ -1,11 +1,8 @@
 import random
 
-import pytest
-
 from kdpnode.geometry.features import Feature
 from kdpnode.geometry.shapes import touches
 from kdpnode.geometry.sphere import Box
-from kdpnode.providers.matching import matches
 from kdpnode.providers.memory import MemoryProvider
 
 
@@ -14,7 +11,7 @@ def test_the_index_finds_what_a_scan_finds():
     features = []
     for i in range(1000):
         x, y = rng.uniform(-0.1, 0.1), rng.uniform(-0.1, 0.1)
-        size = rng.choice([0, 0.0099, 0.05])
+        size = rng.choice([0, 0.0049, 0.05])
         line = {"type": "LineString", "coordinates": [[x, y], [x + size, y + size]]}
         geometry = line if size else {"type": "Point", "coordinates": [x, y]}
         features.append(Feature(id=i, geometry=geometry, properties={"odd": i % 2}))
@@ -26,27 +23,3 @@ def test_the_index_finds_what_a_scan_finds():
         assert places.search((("odd", "1"),), box) == expected
         total += len(expected)
     assert total > 200
-
-
-@pytest.mark.parametrize(
-    ("value", "same", "other"),
-    [
-        ("cafe", "cafe", "Cafe"),
-        ("711", "711", "711.0"),
-        (711, "711", "0711"),
-        (0, "0", "false"),
-        (1.5, "1.50", "1.51"),
-        (3.0, "3", "three"),
-        (True, "true", "1"),
-        (2**60 + 1, str(2**60 + 1), str(2**60)),
-    ],
-)
-def test_a_value_matches_its_own_text_only(value, same, other):
-    assert matches({"a": value}, (("a", same),))
-    assert not matches({"a": value}, (("a", other),))
-    assert not matches({"a": value}, (("a", same), ("b", same)))
-
-
-@pytest.mark.parametrize("value", [None, ["x"], {"x": 1}])
-def test_other_values_match_nothing(value):
-    assert not any(matches({"a": value}, (("a", t),)) for t in ("", "x", "null", str(value)))

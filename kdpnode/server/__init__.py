@@ -1,0 +1,1 @@
+"""Serve a file of places as an OGC API Features collection."""
