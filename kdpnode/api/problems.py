@@ -14,9 +14,21 @@ def problem_for(error: KdpError) -> Problem:
 class Unauthorized(KdpError):
     slug, status, title = "unauthorized", 401, "The token is missing or wrong"
 
+    def __init__(self, detail: str, challenges: tuple[str, ...] = ("Bearer",)) -> None:
+        super().__init__(detail)
+        self.challenges = challenges  # For WWW-Authenticate.
+
 
 class WrongHost(KdpError):
     slug, status, title = "wrong-host", 403, "The request is addressed to another host"
+
+
+class WrongOrigin(KdpError):
+    slug, status, title = "wrong-origin", 403, "The token is not for this web page's origin"
+
+
+class WrongScope(KdpError):
+    slug, status, title = "wrong-scope", 403, "The token does not allow this request"
 
 
 class NotFound(KdpError):

@@ -5,17 +5,19 @@ import stat
 
 import pytest
 import trio
+from trio.testing import wait_all_tasks_blocked
 
-from kdpnode.api import http
+from kdpnode.api import connection, http, parser
 from kdpnode.api.loopback import listen_on_loopback, stored_token
 from kdpnode.api.unix import listen_on_path
 from kdpnode.errors import KdpError
+from kdpnode.schema import Query
 from tests.api.served import exchange, parse, read_to_end, request
 from tests.support.waiting import PATIENCE_S
 
 QUERY = b'{"within_m": 1000}'
 HEAD = b"POST /v1/query HTTP/1.1\r\nHost: x\r\n"
-BIG = http.MAX_BODY_BYTES + 1
+BIG = parser.MAX_BODY_BYTES + 1
 
 
 @pytest.mark.parametrize(
@@ -25,8 +27,10 @@ BIG = http.MAX_BODY_BYTES + 1
         (request("DELETE", "/v1/query"), "method-not-allowed"),
         (b"39.9123,116.4567\r\n\r\n", "bad-request"),
         (HEAD + b"39.9123 116.4567\r\n\r\n", "bad-request"),
-        (request("GET", "/v1/status?" + "a" * http.MAX_HEAD_BYTES), "headers-too-large"),
-        (HEAD + b"X: " + b"a" * http.MAX_HEAD_BYTES, "headers-too-large"),
+        (request("GET", "/v1/query?nearest=1&name=é"), "bad-request"),
+        (request("CONNECT", "localhost:80"), "bad-request"),
+        (request("GET", "/v1/status?" + "a" * parser.MAX_HEAD_BYTES), "headers-too-large"),
+        (HEAD + b"X: " + b"a" * parser.MAX_HEAD_BYTES, "headers-too-large"),
         (HEAD + b"Content-Length: %d\r\nExpect: 100-continue\r\n\r\n" % BIG, "body-too-large"),
         (request("PUT", "/v1/charter", bytes(4 * BIG)), "body-too-large"),
         (HEAD + b"Transfer-Encoding: chunked\r\n\r\n%x\r\n" % BIG + bytes(BIG), "body-too-large"),
@@ -76,7 +80,7 @@ async def test_a_client_that_stops_reading_loses_its_place(api, monkeypatch, aut
     api.node.names = ["x" * 4_000_000]  # More than a socket's buffers hold.
     async with await trio.open_unix_socket(api.home.socket) as stalled:
         await stalled.send_all(request("POST", "/v1/query", QUERY))
-        await trio.sleep(http.TRANSFER_TIMEOUT_S - 1)
+        await trio.sleep(connection.TRANSFER_TIMEOUT_S - 1)
         assert (await exchange(api, request("GET", "/v1/status"))).problem == "too-many-connections"
         await trio.sleep(2)
         assert (await exchange(api, request("GET", "/v1/status"))).status == 200
@@ -86,9 +90,42 @@ async def test_a_client_that_stops_reading_loses_its_place(api, monkeypatch, aut
 async def test_a_full_port_refuses_and_leaves_the_owner_room(api, monkeypatch):
     monkeypatch.setattr(http, "MAX_CONNECTIONS", 1)
     status = request("GET", "/v1/status")
-    async with await trio.open_tcp_stream("127.0.0.1", api.port):
+    async with await trio.open_tcp_stream("127.0.0.1", api.port) as busy:
+        await busy.send_all(b"GET /")
         assert (await exchange(api, status, web=True)).problem == "too-many-connections"
         assert (await exchange(api, status)).status == 200
+
+
+async def test_the_longest_idle_connection_makes_room(api, monkeypatch):
+    monkeypatch.setattr(http, "MAX_CONNECTIONS", 2)
+    async with (
+        await trio.open_unix_socket(api.home.socket) as older,
+        await trio.open_unix_socket(api.home.socket) as newer,
+    ):
+        assert (await exchange(api, request("GET", "/v1/status"))).status == 200
+        assert await read_to_end(older) == b""
+        await newer.send_all(request("GET", "/v1/status"))
+        assert parse(await read_to_end(newer)).status == 200
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        HEAD + b"Connection: Upgrade, close\r\nUpgrade: h2c\r\nContent-Length: 18\r\n\r\n" + QUERY,
+        HEAD
+        + b"Connection: close\r\nTransfer-Encoding: chunked\r\n\r\n12\r\n%b\r\n0\r\n\r\n" % QUERY,
+        b"POST /v1/query HTTP/1.0\r\nContent-Length: 18\r\n\r\n" + QUERY,
+    ],
+    ids=["upgrade", "chunked", "http 1.0"],
+)
+@pytest.mark.parametrize("piece", [1, 1000])
+async def test_a_body_arrives_however_it_is_framed_and_cut(api, data, piece):
+    async with await trio.open_unix_socket(api.home.socket) as stream:
+        for start in range(0, len(data), piece):
+            await stream.send_all(data[start : start + piece])
+            await wait_all_tasks_blocked()
+        assert parse(await read_to_end(stream)).status == 200
+    assert api.node.queries == [Query(within_m=1000)]
 
 
 async def test_a_bug_gives_500_and_a_log_line_without_its_message(api, caplog):
@@ -120,6 +157,7 @@ async def test_hanging_up_does_not_cancel_the_query(api):
         ("Bearer {}", "localhost.example.org", 403),
         ("Bearer {}x", "localhost", 401),
         ("Bearer é", "localhost", 401),
+        ("Bearer {}", "KDP.example.org:443", 200),
         ("Basic {}", "localhost", 401),
         ("", "localhost", 401),
     ],
