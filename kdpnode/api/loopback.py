@@ -2,9 +2,8 @@
 
 import hmac
 import re
-import secrets
 import socket
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,11 +11,12 @@ import trio
 
 from kdpnode.api.http import Guard, Request
 from kdpnode.api.problems import Unauthorized, WrongHost
+from kdpnode.api.tokens import new_token
 from kdpnode.errors import KdpError
 from kdpnode.storage.private import read_file, write_private
 
 HOST = "127.0.0.1"
-_LOOPBACK_HOST = re.compile(rb"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
+_PORT = re.compile(r":\d+$")
 _TOKEN = re.compile(rb"[\w.~+/=-]{16,}")  # RFC 6750's characters.
 
 
@@ -30,10 +30,6 @@ def listen_on_loopback(port: int) -> Iterator[trio.SocketListener]:
         yield trio.SocketListener(listening)
 
 
-def new_token() -> str:
-    return secrets.token_urlsafe(32)
-
-
 def stored_token(path: Path) -> str:
     """Return the token in `path`, making one the first time."""
     if (stored := read_file(path)) is None:
@@ -44,21 +40,21 @@ def stored_token(path: Path) -> str:
     return token.decode()
 
 
-def check_host(request: Request) -> None:
-    """Refuse a web page that has pointed its own name at 127.0.0.1 (DNS rebinding)."""
-    if not _LOOPBACK_HOST.fullmatch(request.headers.get(b"host", b"")):
-        raise WrongHost(f"address the request to {HOST} or localhost")
+def check_host(request: Request, others: Collection[str] = ()) -> None:
+    """Refuse a web page that has pointed its own name at 127.0.0.1 (DNS rebinding).
+
+    `others` are the names of the user's reverse proxy, in lower case.
+    """
+    host = _PORT.sub("", request.headers.get(b"host", b"").decode("latin-1").lower())
+    if host not in (HOST, "localhost") and host not in others:
+        raise WrongHost(f"address the request to {HOST}, localhost or a name in --http-host")
 
 
-def bearer_guard(token: str, metrics_token: str | None = None) -> Guard:
-    """`metrics_token` opens `/metrics` alone, so that a scraper cannot read the position."""
-
+def bearer_guard(token: str, hosts: Collection[str] = ()) -> Guard:
     def guard(request: Request) -> None:
-        check_host(request)
+        check_host(request, hosts)
         scheme, _, offered = request.headers.get(b"authorization", b"").partition(b" ")
-        valid = [token, metrics_token] if metrics_token and request.path == "/metrics" else [token]
-        known = any(hmac.compare_digest(offered.strip(), each.encode()) for each in valid)
-        if scheme.lower() != b"bearer" or not known:
-            raise Unauthorized("send the node's token in the header Authorization: Bearer TOKEN")
+        if scheme.lower() != b"bearer" or not hmac.compare_digest(offered.strip(), token.encode()):
+            raise Unauthorized("send the token in the header Authorization: Bearer TOKEN")
 
     return guard

@@ -3,7 +3,8 @@
 import click
 from msgspec.structs import replace
 
-from kdpnode.cli.output import format_distance, json_option, print_answer, print_json, print_table
+from kdpnode.cli.answers import print_answer
+from kdpnode.cli.output import format_distance, json_option, print_json, print_table
 from kdpnode.cli.swarm import showing_progress
 from kdpnode.geometry.sphere import Point, distance_m
 from kdpnode.server.request_log import LoggedRequest

@@ -1,5 +1,6 @@
 """`kdp run`."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,10 @@ from kdpnode.storage.home import Home
 
 DEFAULT_GPSD = "127.0.0.1:2947"
 SOURCES = ("gpsd", "gpx", "nmea")
-STORED = ("listen", "advertise", "http", *SOURCES)
+STORED = ("listen", "advertise", "http", "http-host", "proxy", "metered", "atlas-budget", *SOURCES)
+MIN_ATLAS_BUDGET_BYTES = 64 << 10
+
+_SIZE = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) ?(?:([kmg])(i)?)?(b)?")
 
 
 class _Run(click.Command):
@@ -46,6 +50,25 @@ class _Run(click.Command):
     metavar="PORT",
     help="Also serve the API on 127.0.0.1, behind the token in the home's `token` file.",
 )
+@click.option(
+    "--http-host",
+    multiple=True,
+    metavar="NAME",
+    help="Also accept requests for this host name, from your reverse proxy. May be repeated.",
+)
+@click.option(
+    "--proxy",
+    metavar="URL",
+    help="Reach providers only through this proxy, such as socks5://127.0.0.1:9050 for Tor.",
+)
+@click.option(
+    "--metered", is_flag=True, default=None, help="Never fetch and keep tiles for the network."
+)
+@click.option(
+    "--atlas-budget",
+    metavar="SIZE",
+    help="The most that the atlas holds, and downloads in an hour on the move.  [default: 32MiB]",
+)
 @click.option("--position", metavar="LAT,LON", help="Stay at this position.")
 @click.option(
     "--gpsd",
@@ -75,11 +98,11 @@ def run(home: Home, /, position: str | None, unset: tuple[str, ...], **flags: An
 
     Flags are stored once they have worked, so later runs need none.
     """
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = {name: value for name, value in flags.items() if value not in (None, ())}
     if sum(name in given for name in SOURCES) + (position is not None) > 1:
         raise BadInput("give only one of --position, --gpsd, --gpx and --nmea")
     point = None if position is None else parse_point(position)
-    if point:
+    if point or "@" in given.get("proxy", ""):
         # Every local user can read a command line, and this one lasts as long as the daemon.
         setproctitle(f"kdp --home {home.path} run")
     settings = _changed(load_settings(home), given, unset)
@@ -98,7 +121,8 @@ def run(home: Home, /, position: str | None, unset: tuple[str, ...], **flags: An
 def _changed(stored: Settings, given: dict[str, Any], unset: tuple[str, ...]) -> Settings:
     if any(name in given for name in SOURCES):
         unset += SOURCES
-    changes = {name: getattr(Settings(), name) for name in unset} | given
+    fields = [name.replace("-", "_") for name in unset]
+    changes = {name: getattr(Settings(), name) for name in fields} | given
     for name, default_host in {"listen": "::", "advertise": None, "gpsd": "127.0.0.1"}.items():
         if name in given:
             host, port = parse_address(given[name], default_host=default_host)
@@ -108,4 +132,35 @@ def _changed(stored: Settings, given: dict[str, Any], unset: tuple[str, ...]) ->
     for name in given.keys() & {"gpx", "nmea"}:
         # Not resolved: a link in /dev/serial/by-id outlives the device that it points to.
         changes[name] = str(Path(given[name]).absolute())
+    if "atlas_budget" in given:
+        changes["atlas_budget"] = _budget_bytes(given["atlas_budget"])
+    if "proxy" in given:
+        from kdpnode.providers.registry import check_proxy
+
+        check_proxy(given["proxy"])
+    if "http_host" in given:
+        changes["http_host"] = tuple(map(_host_name, given["http_host"]))
+        if changes.get("http", stored.http) is None:
+            raise BadInput("--http-host needs --http PORT, for the reverse proxy to forward to")
     return replace(stored, **changes)
+
+
+def _budget_bytes(text: str) -> int:
+    """Units are read as GNU's tools read them: 1M and 1MiB are 2^20 bytes, and 1MB is 10^6."""
+    match = _SIZE.fullmatch(text.strip().lower())
+    if not match:
+        raise BadInput("--atlas-budget is a size, such as 32MiB or 200MB")
+    number, prefix, binary, byte = match.groups()
+    base = 1000 if byte and not binary else 1024
+    size: int = round(float(number) * base ** " kmg".index(prefix or " "))
+    if size < MIN_ATLAS_BUDGET_BYTES:
+        raise BadInput(f"--atlas-budget must be at least {MIN_ATLAS_BUDGET_BYTES >> 10}KiB")
+    return size
+
+
+def _host_name(text: str) -> str:
+    """Return the name as a `Host` header has it, without any port."""
+    match = re.fullmatch(r"([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]+)?", text.strip().lower())
+    if not match:
+        raise BadInput("--http-host is a host's name alone, in ASCII, such as kdp.example.org")
+    return match[1]

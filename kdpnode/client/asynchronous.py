@@ -1,17 +1,25 @@
 """The client for trio and asyncio."""
 
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import AsyncIterator
+from typing import Self, Unpack
 
 import anyio
-import h11
 from anyio.abc import ByteStream
 
 from kdpnode.client import calls
-from kdpnode.client.calls import Call, Result
 from kdpnode.client.endpoint import READ_BYTES, Endpoint
+from kdpnode.client.exchange import Exchange, OnProblem, Result
+from kdpnode.client.queries import QueryOptions, Terms, make_query
 from kdpnode.geometry.sphere import Point
-from kdpnode.schema import Answer, Status
+from kdpnode.schema import (
+    Answer,
+    AtlasStatus,
+    Categories,
+    LayerChange,
+    LayerRequest,
+    PointAnswer,
+    Status,
+)
 
 
 class AsyncClient(Endpoint[ByteStream]):
@@ -27,15 +35,51 @@ class AsyncClient(Endpoint[ByteStream]):
         await self._make(calls.position(lat, lon, ttl_s))
 
     async def query(
-        self,
-        filter: Mapping[str, str] | None = None,
-        *,
-        within_m: float | None = None,
-        nearest: int | None = None,
-        provider: str | None = None,
-        explain: bool = False,
+        self, filter: Terms = None, *terms: str, **options: Unpack[QueryOptions]
     ) -> Answer:
-        return await self._make(calls.query(filter, within_m, nearest, provider, explain))
+        return await self._make(calls.query(make_query(filter, *terms, **options)))
+
+    async def watch(
+        self,
+        filter: Terms = None,
+        *terms: str,
+        on_problem: OnProblem | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> AsyncIterator[Answer]:
+        exchange = calls.watch(make_query(filter, *terms, **options))
+        with self._explaining_failures(), anyio.fail_after(self._timeout_s):
+            stream = await self._connect()
+        try:
+            with self._explaining_failures(), anyio.fail_after(self._timeout_s):
+                await _send(stream, exchange.request(self._headers))
+            while True:
+                with self._explaining_failures(), anyio.fail_after(self._silence_s):
+                    exchange.feed(await _receive(stream))
+                    lines = exchange.take_lines()
+                for answer in exchange.results(lines, on_problem):
+                    yield answer
+        finally:
+            await anyio.aclose_forcefully(stream)
+
+    async def categories(
+        self, key: str | None = None, *, provider: str | None = None
+    ) -> Categories:
+        return await self._make(calls.categories(key, provider))
+
+    async def point(self, provider: str | None = None) -> PointAnswer:
+        return await self._make(calls.point(provider))
+
+    async def atlas(self) -> AtlasStatus:
+        return await self._make(calls.atlas())
+
+    async def add_layer(self, layer: LayerRequest) -> LayerChange:
+        return await self._make(calls.add_layer(layer))
+
+    async def remove_layer(self, layer: LayerRequest) -> LayerChange:
+        return await self._make(calls.remove_layer(layer))
+
+    async def charter(self) -> bytes:
+        return await self._make(calls.charter())
 
     async def apply_charter(self, signed: bytes) -> int:
         return (await self._make(calls.apply_charter(signed))).charter_version
@@ -43,7 +87,7 @@ class AsyncClient(Endpoint[ByteStream]):
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
             while idle := self._take_idle():
-                await idle[0].aclose()
+                await idle.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -51,15 +95,15 @@ class AsyncClient(Endpoint[ByteStream]):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _make(self, call: Call[Result]) -> Result:
+    async def _make(self, exchange: Exchange[Result]) -> Result:
         with self._explaining_failures(), anyio.fail_after(self._timeout_s):
             if idle := self._take_idle():
                 try:
-                    return await self._exchange(call, *idle)
-                except ConnectionError:
-                    if not call.unanswered:
+                    return await self._carry(exchange, idle)
+                except ConnectionError:  # The node closed it while it was idle.
+                    if exchange.begun:
                         raise
-            return await self._exchange(call, await self._connect(), h11.Connection(h11.CLIENT))
+            return await self._carry(exchange, await self._connect())
 
     async def _connect(self) -> ByteStream:
         if isinstance(self._address, str):
@@ -69,16 +113,28 @@ class AsyncClient(Endpoint[ByteStream]):
         except OSError as error:
             raise error.__cause__ or error from None  # anyio wraps the refusal.
 
-    async def _exchange(
-        self, call: Call[Result], stream: ByteStream, http: h11.Connection
-    ) -> Result:
+    async def _carry(self, exchange: Exchange[Result], stream: ByteStream) -> Result:
         try:
-            await stream.send(call.request(http, self._headers))
-            while not call.completed_by(http, await stream.receive(READ_BYTES)):
-                pass
-        except (anyio.EndOfStream, anyio.BrokenResourceError) as error:
-            raise ConnectionResetError from error
+            await _send(stream, exchange.request(self._headers))
+            while not exchange.complete:
+                exchange.feed(await _receive(stream))
         finally:
-            if not self._keep(stream, http):
+            if exchange.reusable:
+                self._idle.append(stream)
+            else:
                 await anyio.aclose_forcefully(stream)
-        return call.result()
+        return exchange.result()
+
+
+async def _send(stream: ByteStream, data: bytes) -> None:
+    try:
+        await stream.send(data)
+    except anyio.BrokenResourceError as error:
+        raise ConnectionResetError from error
+
+
+async def _receive(stream: ByteStream) -> bytes:
+    try:
+        return await stream.receive(READ_BYTES)
+    except (anyio.EndOfStream, anyio.BrokenResourceError) as error:
+        raise ConnectionResetError from error

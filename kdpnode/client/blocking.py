@@ -2,16 +2,23 @@
 
 import socket
 import time
-from collections.abc import Mapping
-from typing import Self
-
-import h11
+from collections.abc import Iterator
+from typing import Self, Unpack
 
 from kdpnode.client import calls
-from kdpnode.client.calls import Call, Result
 from kdpnode.client.endpoint import READ_BYTES, Endpoint
+from kdpnode.client.exchange import Exchange, OnProblem, Result
+from kdpnode.client.queries import QueryOptions, Terms, make_query
 from kdpnode.geometry.sphere import Point
-from kdpnode.schema import Answer, Status
+from kdpnode.schema import (
+    Answer,
+    AtlasStatus,
+    Categories,
+    LayerChange,
+    LayerRequest,
+    PointAnswer,
+    Status,
+)
 
 
 class Client(Endpoint[socket.socket]):
@@ -28,17 +35,58 @@ class Client(Endpoint[socket.socket]):
         """Move the device. Without `ttl_s` the position holds until it is replaced."""
         self._make(calls.position(lat, lon, ttl_s))
 
-    def query(
+    def query(self, filter: Terms = None, *terms: str, **options: Unpack[QueryOptions]) -> Answer:
+        """Find places, nearest first: `query("pizza", "wheelchair=yes", open_now=True)`.
+
+        It looks within 1 km, unless `within_m` or `nearest` is given.
+        """
+        return self._make(calls.query(make_query(filter, *terms, **options)))
+
+    def watch(
         self,
-        filter: Mapping[str, str] | None = None,
-        *,
-        within_m: float | None = None,
-        nearest: int | None = None,
-        provider: str | None = None,
-        explain: bool = False,
-    ) -> Answer:
-        """Find the places round the device that have all of `filter`'s properties."""
-        return self._make(calls.query(filter, within_m, nearest, provider, explain))
+        filter: Terms = None,
+        *terms: str,
+        on_problem: OnProblem | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> Iterator[Answer]:
+        """Yield `query`'s answer now, and again whenever the device moves or the answer changes.
+
+        A problem that may pass, such as a lost fix, goes to `on_problem`, or else is raised.
+        """
+        exchange = calls.watch(make_query(filter, *terms, **options))
+        with self._explaining_failures():
+            stream = self._connect()
+        with stream:
+            with self._explaining_failures():
+                stream.settimeout(self._silence_s)
+                stream.sendall(exchange.request(self._headers))
+            while True:
+                with self._explaining_failures():
+                    exchange.feed(stream.recv(READ_BYTES))
+                    lines = exchange.take_lines()
+                yield from exchange.results(lines, on_problem)
+
+    def categories(self, key: str | None = None, *, provider: str | None = None) -> Categories:
+        """Count the properties and kinds of place near the device, or the values of `key`."""
+        return self._make(calls.categories(key, provider))
+
+    def point(self, provider: str | None = None) -> PointAnswer:
+        """Return a point service's reply, such as the weather, for the nearest grid point."""
+        return self._make(calls.point(provider))
+
+    def atlas(self) -> AtlasStatus:
+        return self._make(calls.atlas())
+
+    def add_layer(self, layer: LayerRequest) -> LayerChange:
+        """Hold a further layer or area. The result's `notice` says who will see that."""
+        return self._make(calls.add_layer(layer))
+
+    def remove_layer(self, layer: LayerRequest) -> LayerChange:
+        return self._make(calls.remove_layer(layer))
+
+    def charter(self) -> bytes:
+        """Return the signed charter that the node holds."""
+        return self._make(calls.charter())
 
     def apply_charter(self, signed: bytes) -> int:
         """Hand the network a newer charter, and return the version that the node now holds."""
@@ -46,7 +94,7 @@ class Client(Endpoint[socket.socket]):
 
     def close(self) -> None:
         while idle := self._take_idle():
-            idle[0].close()
+            idle.close()
 
     def __enter__(self) -> Self:
         return self
@@ -54,16 +102,16 @@ class Client(Endpoint[socket.socket]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _make(self, call: Call[Result]) -> Result:
+    def _make(self, exchange: Exchange[Result]) -> Result:
         deadline = time.monotonic() + self._timeout_s
         with self._explaining_failures():
             if idle := self._take_idle():
                 try:
-                    return self._exchange(call, *idle, deadline)
+                    return self._carry(exchange, idle, deadline)
                 except ConnectionError:  # The node closed it while it was idle.
-                    if not call.unanswered:
+                    if exchange.begun:
                         raise
-            return self._exchange(call, self._connect(), h11.Connection(h11.CLIENT), deadline)
+            return self._carry(exchange, self._connect(), deadline)
 
     def _connect(self) -> socket.socket:
         stream = socket.socket(socket.AF_UNIX if isinstance(self._address, str) else socket.AF_INET)
@@ -75,9 +123,7 @@ class Client(Endpoint[socket.socket]):
             raise
         return stream
 
-    def _exchange(
-        self, call: Call[Result], stream: socket.socket, http: h11.Connection, deadline: float
-    ) -> Result:
+    def _carry(self, exchange: Exchange[Result], stream: socket.socket, deadline: float) -> Result:
         def in_time() -> socket.socket:
             if (left_s := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
@@ -85,10 +131,12 @@ class Client(Endpoint[socket.socket]):
             return stream
 
         try:
-            in_time().sendall(call.request(http, self._headers))
-            while not call.completed_by(http, in_time().recv(READ_BYTES)):
-                pass
+            in_time().sendall(exchange.request(self._headers))
+            while not exchange.complete:
+                exchange.feed(in_time().recv(READ_BYTES))
         finally:
-            if not self._keep(stream, http):
+            if exchange.reusable:
+                self._idle.append(stream)
+            else:
                 stream.close()
-        return call.result()
+        return exchange.result()

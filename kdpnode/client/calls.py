@@ -1,97 +1,89 @@
-"""Each call to the local API as bytes out and bytes in, without I/O."""
+"""Each call to the local API, as an exchange that either client can carry."""
 
-from collections.abc import Mapping
 from math import isfinite
 from numbers import Real
-from typing import Generic, TypeVar
+from urllib.parse import urlencode
 
-import h11
 import msgspec
 
-from kdpnode.errors import BadInput, error_for
+from kdpnode.client.exchange import Exchange
+from kdpnode.errors import BadInput
 from kdpnode.geometry.sphere import Point
-from kdpnode.schema import Answer, CharterHeld, Position, Problem, Query, Status
+from kdpnode.schema import (
+    Answer,
+    AtlasStatus,
+    Categories,
+    CharterHeld,
+    LayerChange,
+    LayerRequest,
+    PointAnswer,
+    Position,
+    Query,
+    Status,
+)
 
-Result = TypeVar("Result")
-
-
-class Call(Generic[Result]):
-    """One request and its reply, without I/O."""
-
-    def __init__(self, method: str, path: str, body: bytes, result: type[Result]) -> None:
-        self._method, self._path, self._body, self._result = method, path, body, result
-        self._status = 0
-        self._parts: list[bytes] = []
-
-    def request(self, http: h11.Connection, headers: list[tuple[str, str]]) -> bytes:
-        headers = [*headers, ("Content-Length", str(len(self._body)))]
-        head = h11.Request(method=self._method, target=self._path, headers=headers)
-        events = head, h11.Data(self._body), h11.EndOfMessage()
-        return b"".join([http.send(event) or b"" for event in events])
-
-    def completed_by(self, http: h11.Connection, data: bytes) -> bool:
-        """Take in what was read, and say whether the reply is whole."""
-        if not data:
-            raise ConnectionResetError
-        http.receive_data(data)
-        while (event := http.next_event()) is not h11.NEED_DATA:
-            if isinstance(event, h11.Response):
-                self._status = event.status_code
-            elif isinstance(event, h11.Data):
-                self._parts.append(event.data)
-            elif isinstance(event, h11.EndOfMessage):
-                return True
-        return False
-
-    @property
-    def unanswered(self) -> bool:
-        return not self._status
-
-    def result(self) -> Result:
-        body = b"".join(self._parts) or b"null"
-        if self._status < 300:
-            return msgspec.json.decode(body, type=self._result)
-        problem = msgspec.json.decode(body, type=Problem)
-        raise error_for(problem.type.rpartition(":")[2], problem.detail)
+# The hook turns numpy's scalars, as GeoPandas hands them out, into Python's.
+_ENCODER = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item())
 
 
-def status() -> Call[Status]:
-    return Call("GET", "/v1/status", b"", Status)
+def status() -> Exchange[Status]:
+    return Exchange("GET", "/v1/status", Status)
 
 
-def where() -> Call[Point]:
-    return Call("GET", "/v1/position", b"", Point)
+def where() -> Exchange[Point]:
+    return Exchange("GET", "/v1/position", Point)
 
 
-def position(lat: float, lon: float, ttl_s: float | None) -> Call[None]:
-    return Call("PUT", "/v1/position", _json(Position(lat, lon, ttl_s)), type(None))
+def position(lat: float, lon: float, ttl_s: float | None) -> Exchange[None]:
+    body = _json(Position(lat, lon, ttl_s), "lat", "lon", "ttl_s")
+    return Exchange("PUT", "/v1/position", type(None), body)
 
 
-def query(
-    filter: Mapping[str, str] | None,
-    within_m: float | None,
-    nearest: int | None,
-    provider: str | None,
-    explain: bool,
-) -> Call[Answer]:
-    query = Query(
-        filter=dict(filter or {}),
-        within_m=within_m,
-        nearest=nearest,
-        provider=provider,
-        explain=explain,
-    )
-    return Call("POST", "/v1/query", _json(query), Answer)
+def query(asked: Query, path: str = "/v1/query") -> Exchange[Answer]:
+    return Exchange("POST", path, Answer, _json(asked, "within_m", "nearest", "max_age_s"))
 
 
-def apply_charter(signed: bytes) -> Call[CharterHeld]:
-    return Call("PUT", "/v1/charter", signed, CharterHeld)
+def watch(asked: Query) -> Exchange[Answer]:
+    return query(asked, "/v1/watch")
 
 
-def _json(value: msgspec.Struct) -> bytes:
-    for name, field in msgspec.structs.asdict(value).items():
+def categories(key: str | None, provider: str | None) -> Exchange[Categories]:
+    return Exchange("GET", _target("/v1/categories", key=key, provider=provider), Categories)
+
+
+def point(provider: str | None) -> Exchange[PointAnswer]:
+    return Exchange("GET", _target("/v1/point", provider=provider), PointAnswer)
+
+
+def atlas() -> Exchange[AtlasStatus]:
+    return Exchange("GET", "/v1/atlas", AtlasStatus)
+
+
+def add_layer(layer: LayerRequest) -> Exchange[LayerChange]:
+    return Exchange("POST", "/v1/atlas", LayerChange, _json(layer, "within_m"))
+
+
+def remove_layer(layer: LayerRequest) -> Exchange[LayerChange]:
+    return Exchange("DELETE", "/v1/atlas", LayerChange, _json(layer, "within_m"))
+
+
+def charter() -> Exchange[bytes]:
+    return Exchange("GET", "/v1/charter", bytes)
+
+
+def apply_charter(signed: bytes) -> Exchange[CharterHeld]:
+    return Exchange("PUT", "/v1/charter", CharterHeld, signed)
+
+
+def _target(path: str, **parameters: str | None) -> str:
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return f"{path}?{urlencode(given, errors='surrogatepass')}"
+
+
+def _json(value: msgspec.Struct, *numbers: str) -> bytes:
+    for name in numbers:
+        number = getattr(value, name)
         # msgspec writes these as null, which the node would take for "no limit".
-        if isinstance(field, Real) and not isinstance(field, int) and not isfinite(field):
+        if number is not None and isinstance(number, Real) and not isfinite(number):
             raise BadInput(f"{name} must be a finite number")
-    # The hook turns numpy's scalars, as GeoPandas hands them out, into Python's.
-    return msgspec.json.encode(value, enc_hook=lambda scalar: scalar.item())
+    return _ENCODER.encode(value)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Generic, TypeAlias, TypeVar
 
-import h11
+import httptools
 import msgspec
 
 from kdpnode.errors import BadInput, KdpError
@@ -13,7 +13,8 @@ from kdpnode.storage.home import Home, default_home
 
 # Longer than a node's own deadline for a query, so that its account of a failure arrives first.
 TIMEOUT_S = 30.0
-READ_BYTES = 1 << 18
+READ_BYTES = 1 << 16
+MIN_SILENCE_S = 60.0  # A watch gets a line every 15 s, unless a query is waiting for tiles.
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Stream = TypeVar("_Stream")
@@ -58,33 +59,27 @@ class Endpoint(Generic[_Stream]):
             raise BadInput("url and token go together")
         self._address: str | tuple[str, int]
         self._home: Home | None = None
-        self._headers = [("Host", "localhost")]
+        self._headers = "Host: localhost\r\n"
         if url is not None and token is not None:
             token = token.strip()
             if not (token and token.isascii() and token.isprintable()):
-                raise BadInput("token must be the one line in the node's token file")
+                raise BadInput("token must be one line, as in the node's token file")
             self._address, self._where = _loopback_address(url), f"at {url}"
-            self._headers.append(("Authorization", f"Bearer {token}"))
+            self._headers += f"Authorization: Bearer {token}\r\n"
         elif socket is not None:
             self._address, self._where = os.fspath(socket), f"at {os.fspath(socket)}"
         else:
             self._home = home = default_home() if home is None else Home(home)
             self._address, self._where = str(home.socket), f"in {home.path}"
         self._timeout_s = timeout_s
-        self._idle: list[tuple[_Stream, h11.Connection]] = []
+        self._silence_s = max(timeout_s, MIN_SILENCE_S)
+        self._idle: list[_Stream] = []
 
-    def _take_idle(self) -> tuple[_Stream, h11.Connection] | None:
+    def _take_idle(self) -> _Stream | None:
         try:
             return self._idle.pop()
         except IndexError:  # Testing for it first would race with other threads.
             return None
-
-    def _keep(self, stream: _Stream, http: h11.Connection) -> bool:
-        """Keep a connection if its last call ended cleanly, and say whether it did."""
-        if clean := http.our_state is http.their_state is h11.DONE:
-            http.start_next_cycle()
-            self._idle.append((stream, http))
-        return clean
 
     def _how_to_start(self) -> str:
         kdp = self._home.kdp if self._home else "kdp"
@@ -105,7 +100,7 @@ class Endpoint(Generic[_Stream]):
             problem = f"The node {self._where} stopped before it answered. See its log."
         except OSError as error:
             problem = f"Cannot reach the node {self._where}: {error.strerror or error}"
-        except (h11.RemoteProtocolError, msgspec.DecodeError):
+        except (httptools.HttpParserError, msgspec.DecodeError):
             problem = (
                 f"What answers {self._where} is not a node of this version. "
                 "After an upgrade, restart the node."

@@ -15,8 +15,10 @@ import trio
 from msgspec.structs import replace
 
 from kdpnode.address import format_address, parse_address
+from kdpnode.api.access import Access
 from kdpnode.api.http import serve
-from kdpnode.api.loopback import HOST, bearer_guard, listen_on_loopback, stored_token
+from kdpnode.api.loopback import HOST, listen_on_loopback
+from kdpnode.api.phone import phone_routes
 from kdpnode.api.routes import routes_for
 from kdpnode.api.unix import listen_on_path
 from kdpnode.daemon.feed import feed_positions
@@ -83,18 +85,22 @@ async def _run(
         if settings.http is not None:
             web = sockets.enter_context(listen_on_loopback(settings.http))
             settings = replace(settings, http=web.socket.getsockname()[1])
-            guard = bearer_guard(
-                stored_token(home.token_file), stored_token(home.metrics_token_file)
-            )
+            guard = Access(home, settings.http_host).guard
         async with (
-            open_node(home, listen=settings.listen, advertise=settings.advertise) as node,
+            open_node(
+                home,
+                listen=settings.listen,
+                advertise=settings.advertise,
+                proxy=settings.proxy,
+                metered=settings.metered,
+                atlas_budget_bytes=settings.atlas_budget,
+            ) as node,
             trio.open_nursery() as nursery,
         ):
             if position is not None:
-                node.move(position, source="fixed")
-                await node.stored()
+                await node.set_position(position, ttl_s=None, source="fixed")
             await nursery.start(feed_positions, node, settings)
-            routes = routes_for(node)
+            routes = {**routes_for(node), **phone_routes(node, home)}
             nursery.start_soon(serve, local, routes)
             if web:
                 nursery.start_soon(serve, web, routes, guard)

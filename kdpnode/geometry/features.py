@@ -2,7 +2,7 @@
 
 from typing import Any, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 Geometry: TypeAlias = dict[str, Any]
 
@@ -18,3 +18,13 @@ class Feature(Struct, tag_field="type", tag="Feature", omit_defaults=True, kw_on
     id: str | int | float | None = None
     geometry: Geometry
     properties: dict[str, Any]
+
+    @property
+    def distance_m(self) -> float:
+        """Only a place in an answer has one."""
+        distance_m: float = self.properties["distance_m"]
+        return distance_m
+
+    @property
+    def __geo_interface__(self) -> Any:
+        return to_builtins(self)

@@ -9,8 +9,9 @@ from collections.abc import Callable
 import msgspec
 
 from kdpnode.api.http import Request, Response
-from kdpnode.api.loopback import bearer_guard, check_host, new_token
+from kdpnode.api.loopback import bearer_guard, check_host
 from kdpnode.api.problems import Unauthorized
+from kdpnode.api.tokens import new_token
 
 PRIVATE = "/api/"  # The page's own files hold no secret, and a browser asks for them bare.
 

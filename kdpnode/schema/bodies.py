@@ -1,8 +1,10 @@
 """The local API's other bodies."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+
+from kdpnode.schema.queries import Receipt
 
 
 class Position(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -14,6 +16,17 @@ class Position(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
     def __repr__(self) -> str:
         return "Position(…)"
+
+
+class PointReceipt(Receipt, omit_defaults=True, kw_only=True):
+    offset_m: float  # From the position to the grid point that the reply is for.
+
+
+class PointAnswer(Struct):
+    """A point service's own JSON, for the grid point nearest to the device."""
+
+    data: Any
+    receipt: PointReceipt
 
 
 class CharterHeld(Struct):

@@ -6,17 +6,28 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
 import trio
 
+from kdpnode.api.access import Access
 from kdpnode.api.http import serve
-from kdpnode.api.loopback import bearer_guard, listen_on_loopback, stored_token
+from kdpnode.api.loopback import listen_on_loopback, stored_token
+from kdpnode.api.phone import phone_routes
 from kdpnode.api.routes import routes_for
 from kdpnode.api.unix import listen_on_path
 from kdpnode.geometry.features import Feature
 from kdpnode.geometry.sphere import Point
 from kdpnode.schema import (
     Answer,
+    AtlasStatus,
+    Categories,
+    Category,
+    KeeperStatus,
+    LayerChange,
+    LayerStatus,
     NetworkStatus,
+    PointAnswer,
+    PointReceipt,
     PositionStatus,
     ProviderStatus,
     Receipt,
@@ -46,10 +57,41 @@ def an_answer(*names, explain=False):
         position_age_s=2,
         data_age_s=40,
         elapsed_ms=4.2,
+        stale=False,
         probes=[ShownProbe(39.9, 116.3, 2500, "peer")] if explain else None,
         tiles=[(116.2, 39.8, 116.4, 40.0)] if explain else None,
     )
     return Answer(features, receipt)
+
+
+def an_atlas(**changes):
+    layer = {
+        "provider": "places",
+        "selection": {},
+        "origin": "charter",
+        "near": None,
+        "within_m": 50_000,
+        "reach_m": 12_000,
+        "state": "loading",
+        "reason": None,
+        "progress": 0.25,
+        "tiles": 9,
+        "places": 1200,
+        "size_bytes": 90_000,
+        "age_s": 40,
+        "fresh_s": 3600,
+        "stale": False,
+        "left_out": 0,
+        "left_out_examples": [],
+    }
+    return AtlasStatus(
+        layers=[LayerStatus(**layer | changes)],
+        size_bytes=90_000,
+        budget_bytes=32 << 20,
+        error=None,
+        keeper=KeeperStatus(willing=True, regions=0, tiles=0, size_bytes=0),
+        group=None,
+    )
 
 
 def a_status(**changes):
@@ -73,12 +115,12 @@ def a_status(**changes):
         "alpha": 6,
         "privacy_radius_m": 100,
         "margin_m": 890,
-        "role": "relay",
+        "atlas": an_atlas(),
         "hidden_among": 31,
         "fewest_today": 24,
         "anchor": Point(39.9123, 116.4567),
         "position": PositionStatus("api", 2.0, False),
-        "rings": Rings(RingStatus(**ring, cell="35f05a", slot=0), RingStatus(**ring, relay=None)),
+        "rings": Rings(RingStatus(**ring, cell="35f05a", slot=0), RingStatus(**ring)),
         "network": NetworkStatus(
             address="192.0.2.1:7420", forwarder=None, links=3, isolated=False, last_error=None
         ),
@@ -87,27 +129,32 @@ def a_status(**changes):
         "charter_version": 1,
         "version": "0.1.0",
         "warnings": [],
-        "counters": {"queries_total": 7, "tiles_cached": 12, "links": 3},
+        "counters": {"lookups_total": 7, "tiles_cached": 12, "links": 3},
     }
     return Status(**fields | changes)
 
 
 class ScriptedNode:
     def __init__(self):
-        self.moves, self.queries, self.charters = [], [], []
+        self.moves, self.queries, self.charters, self.calls = [], [], [], []
         self.shown = a_status()
         self.names = ["Café"]
         self.failure = None
         self.hold = None  # An event that queries wait for.
-        self.asked, self.answered = trio.Event(), trio.Event()
+        self.asked, self.answered, self._moved = trio.Event(), trio.Event(), trio.Event()
 
-    def move(self, point, ttl_s=None, source="api"):
+    async def set_position(self, point, *, ttl_s, source):
         self.moves.append((point.lat, point.lon, ttl_s))
+        self._moved.set()
+        self._moved = trio.Event()
 
-    async def stored(self):
-        pass
+    def where(self):
+        return Point(*self.moves[-1][:2]) if self.moves else Point(39.9, 116.4)
 
-    async def query(self, query):
+    async def changed(self):
+        await self._moved.wait()
+
+    async def query_json(self, query):
         self.queries.append(query)
         self.asked.set()
         if self.hold is not None:
@@ -115,10 +162,35 @@ class ScriptedNode:
         if self.failure:
             raise self.failure
         self.answered.set()
-        return an_answer(*self.names, explain=query.explain)
+        return msgspec.json.encode(an_answer(*self.names, explain=query.explain))
+
+    async def categories(self, key, provider):
+        self.calls.append(("categories", key, provider))
+        values = [Category("category", 3, "cafe|bar")] if key in (None, "category") else []
+        keys = [Category("category", 3)]
+        return Categories(provider="places", searched_m=2000, places=3, keys=keys, values=values)
+
+    async def point(self, provider):
+        self.calls.append(("point", provider))
+        receipt = PointReceipt(**msgspec.structs.asdict(an_answer().receipt), offset_m=1800)
+        return PointAnswer({"temperature": 3.5}, receipt)
+
+    def atlas_status(self):
+        return self.shown.atlas
+
+    async def add_layer(self, layer):
+        self.calls.append(("add", layer))
+        return LayerChange(True, "added")
+
+    async def remove_layer(self, layer):
+        self.calls.append(("remove", layer))
+        return LayerChange(True, "removed")
 
     async def status(self):
         return self.shown
+
+    def signed_charter(self):
+        return self.charters[-1]
 
     def apply_charter(self, signed):
         self.charters.append(signed)
@@ -130,14 +202,20 @@ async def served():
     node = ScriptedNode()
     with tempfile.TemporaryDirectory(prefix="kdp") as folder:
         home = Home(Path(folder))
-        token = stored_token(home.token_file)
+        routes = {**routes_for(node), **phone_routes(node, home)}
+        guard = Access(home, ["kdp.example.org"]).guard
         with listen_on_path(home.socket) as local, listen_on_loopback(0) as web:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(serve, local, routes_for(node))
-                nursery.start_soon(serve, web, routes_for(node), bearer_guard(token))
+                nursery.start_soon(serve, local, routes)
+                nursery.start_soon(serve, web, routes, guard)
                 port = web.socket.getsockname()[1]
                 yield SimpleNamespace(
-                    node=node, home=home, token=token, port=port, url=f"http://127.0.0.1:{port}"
+                    node=node,
+                    home=home,
+                    routes=routes,
+                    token=stored_token(home.token_file),
+                    port=port,
+                    url=f"http://127.0.0.1:{port}",
                 )
                 nursery.cancel_scope.cancel()
 

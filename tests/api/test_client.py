@@ -2,7 +2,9 @@
 
 import asyncio
 import inspect
+from datetime import datetime
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +12,9 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from kdpnode import errors
-from kdpnode.api import http
+from kdpnode.api import connection, http
 from kdpnode.client import AsyncClient, Client, NodeUnreachable
-from kdpnode.schema import Query
+from kdpnode.schema import LayerRequest, Near, Query
 from tests.api.served import a_status, an_answer, read_to_end
 from tests.support.waiting import PATIENCE_S
 
@@ -55,10 +57,40 @@ async def test_every_call_works_over_one_connection(api, connect, way, monkeypat
     assert await call("position", np.float64(39.9), np.float32(116.5), ttl_s=60) is None
     assert await call("query", {"a": "茶"}, nearest=3) == an_answer(*api.node.names)
     assert await call("apply_charter", b"\0signed\n") == 2
+    assert await call("charter") == b"\0signed\n"
+    assert await call("atlas") == a_status().atlas
+    layer = LayerRequest(selection={"natural": None}, within_m=500)
+    assert (await call("add_layer", layer)).notice == "added"
+    assert (await call("remove_layer", layer)).notice == "removed"
+    assert (await call("categories", "a&b=茶", provider="osm")).places == 3
+    assert (await call("point")).receipt.offset_m == 1800
 
+    assert api.node.calls == [
+        ("add", layer),
+        ("remove", layer),
+        ("categories", "a&b=茶", "osm"),
+        ("point", None),
+    ]
     assert api.node.moves == [(39.9, 116.5, 60)]
     assert api.node.queries == [Query(filter={"a": "茶"}, nearest=3)]
     assert api.node.charters == [b"\0signed\n"]
+
+
+async def test_a_query_takes_pythons_own_values_and_the_commands_defaults(api, connect):
+    call = connect(api.home)
+    line = {"type": "LineString", "coordinates": [[1, 2], [3, 4]]}
+    await call("query")
+    await call("query", "ice", "shop=*", "cream", open_now=True, near=(np.float32(1.5), 2))
+    await call("query", filter={"a": "*"}, where="b!=c", open_at=datetime(2030, 5, 17, 18, 30))
+    await call("query", along=SimpleNamespace(__geo_interface__=line), nearest=np.int64(2))
+    assert api.node.queries == [
+        Query(within_m=1000),
+        Query(where=["shop=*"], text="ice cream", open_at="now", near=Near(1.5, 2), within_m=1000),
+        Query(filter={"a": "*"}, where=["b!=c"], open_at="2030-05-17T18:30:00", within_m=1000),
+        Query(along=line, nearest=2),
+    ]
+    with pytest.raises(errors.BadInput, match="pair"):
+        await call("query", near="Helsinki")
 
 
 async def test_a_problem_is_raised_as_its_own_error(api, connect):
@@ -86,7 +118,7 @@ async def test_it_reconnects_after_the_server_closed_an_idle_connection(api, con
     await call("status")
     async with await trio.open_unix_socket(api.home.socket) as later:
         await wait_all_tasks_blocked()
-        mock_clock.jump(http.IDLE_TIMEOUT_S)
+        mock_clock.jump(connection.IDLE_TIMEOUT_S)
         await read_to_end(later)  # Once this one is closed, so is the client's.
     await call("query", within_m=5)
     assert len(api.node.queries) == 1

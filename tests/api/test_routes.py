@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from kdpnode import errors
 from kdpnode.api import problems
 from kdpnode.api.requests import query_from_parameters
-from kdpnode.api.routes import routes_for
-from kdpnode.schema import Query
+from kdpnode.schema import Near, Query
 from tests.api.served import a_status, exchange, request
 from tests.support.programs import require
 
@@ -34,6 +33,8 @@ async def test_plain_curl_works(api):
         ("position", b'{"39.9123": 116.4567}', "unknown field"),
         ("position", b'{"lat": 39.9123, "lng": 116.4567}', "'lng'"),
         ("position", b'{"lat": 39.9123, "lon": 116.4567, "ttl_s": 0}', "$.ttl_s"),
+        ("position", b'{"lat": 0, "lon": 0}', "no fix"),
+        ("position?ttl_s=5", b'{"lat": 39.9123, "lon": 116.4567}', "no parameters"),
         ("position", b"lat=39.9123&lon=116.4567", "not valid JSON"),
         ("query", b"", "not valid JSON"),
         ("query", b"{}", "within_m, nearest or both"),
@@ -42,6 +43,9 @@ async def test_plain_curl_works(api):
         ("query", b'{"within_m": 1, "filter": {"Lat": "39.9123"}}', "no coordinates"),
         ("query", b'{"within_m": 1, "filter": {"at": "39.9123, 116.4567"}}', "no coordinates"),
         ("query", b'{"within_m": 1, "filter": {"a": "\xff"}}', "UTF-8"),
+        ("query", b'{"within_m": 1, "text": "39.9123,116.4567"}', "no coordinates"),
+        ("query", b'{"within_m": 1, "near": {"lat": 99.9123, "lon": 116.4567}}', "$.near.lat"),
+        pytest.param("query", b'{"along": {"a":' + b"[" * 100_000, "too deeply", id="deep line"),
         pytest.param("query", b'{"filter": {"a":' + b"[" * 100_000, "`str`", id="nested"),
     ],
 )
@@ -82,6 +86,13 @@ async def test_parameters_spell_a_filter_in_the_usual_ways(api, spelling):
         ("filter=a=b,c=d", "one NAME=VALUE"),
         ("within=1km", "not an option"),
         ("Within-M=1000", "not an option"),
+        ("offset=5", "not an option"),
+        ("page=1", "not an option"),
+        ("q=pizza", "not an option"),
+        ("open_now=true", "not an option"),
+        ("stars>=4", "cannot read the condition"),
+        ("name=stock*", "no patterns"),
+        ("near=99.9123,116.4567", "latitude"),
         ("access_token=abc", "not an option"),
         ("39.9123,116.4567", "not an option"),
         ("lat=39.9123&lon=116.4567", "no coordinates"),
@@ -95,6 +106,43 @@ async def test_doubtful_parameters_are_refused(api, parameters, cause):
     assert cause in reply.json["detail"]
     assert b"9123" not in reply.body
     assert api.node.queries == []
+
+
+def test_every_way_of_asking_fits_in_a_url():
+    query = query_from_parameters(
+        b"cuisine=pizza|kebab&shop=*&wheelchair!=no&name~stock&where=a.b%3Dc&filter.sign=*"
+        b"&text=food&open_at=now&near=60.17,24.94&max_age_s=60&nearest=2&describe"
+    )
+    assert query == Query(
+        filter={"sign": "*"},
+        where=["cuisine=pizza|kebab", "shop=*", "wheelchair!=no", "name~stock", "a.b=c"],
+        text="food",
+        open_at="now",
+        near=Near(60.17, 24.94),
+        max_age_s=60,
+        nearest=2,
+        describe=True,
+    )
+    line = query_from_parameters(
+        b'nearest=1&along={"type":"LineString","coordinates":[[1,2],[3,4]]}'
+    )
+    assert line.along["coordinates"] == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("method", "target", "body"),
+    [
+        ("GET", "/v1/position?lat=39.9123&lon=116.4567", b""),
+        ("GET", "/v1/query?nearest=1", b'{"text": "pizza"}'),
+        ("POST", "/v1/query?text=pizza", b'{"nearest": 1}'),
+        ("GET", "/v1/point?lat=39.9123&lon=116.4567", b""),
+        ("GET", "/v1/categories?amenity", b""),
+    ],
+)
+async def test_what_a_route_would_ignore_is_refused(api, method, target, body):
+    reply = await exchange(api, request(method, target, body))
+    assert reply.problem == "bad-request" and b"9123" not in reply.body
+    assert api.node.moves == api.node.queries == api.node.calls == []
 
 
 def test_a_prefix_frees_a_property_named_like_an_option():
@@ -118,13 +166,17 @@ def test_any_parameters_give_a_query_or_a_refusal(words):
 async def test_openapi_describes_every_route_and_its_replies(api):
     document = (await exchange(api, request("GET", "/v1/openapi.json"))).json
     assert {path: {m.upper() for m in methods} for path, methods in document["paths"].items()} == {
-        path: set(methods) for path, methods in routes_for(api.node).items()
+        path: set(methods) for path, methods in api.routes.items()
     }
     for method, target, body in [
         ("get", "/v1/status", b""),
         ("get", "/v1/query?nearest=1", b""),
         ("post", "/v1/query", b'{"within_m": 5, "explain": true}'),
         ("post", "/v1/query", b"{}"),
+        ("get", "/v1/categories", b""),
+        ("get", "/v1/point", b""),
+        ("get", "/v1/atlas", b""),
+        ("delete", "/v1/atlas", b'{"selection": {"natural": null}}'),
         ("put", "/v1/charter", b"signed"),
     ]:
         reply = await exchange(api, request(method.upper(), target, body))
@@ -140,11 +192,12 @@ async def test_metrics_are_well_formed_and_say_nothing_of_place(api):
     text = (await exchange(api, request("GET", "/metrics"))).body.decode()
     samples = [line.split(" ") for line in text.splitlines() if not line.startswith("#")]
     assert len(dict(samples)) == len(samples)
-    assert dict(samples).items() >= {("kdp_ready", "1"), ("kdp_queries_total", "7")}
-    assert "# TYPE kdp_queries_total counter" in text and "# TYPE kdp_tiles_cached gauge" in text
+    assert dict(samples).items() >= {("kdp_ready", "1"), ("kdp_lookups_total", "7")}
+    assert "# TYPE kdp_lookups_total counter" in text and "# TYPE kdp_tiles_cached gauge" in text
+    assert dict(samples)["kdp_atlas_progress_ratio"] == "0.25"
     assert not re.search(r"39\.9|116\.4|35f05a|abab|cdcd|192\.0", text)
 
-    api.node.shown = a_status(position=None, hidden_among=None)
+    api.node.shown = a_status(position=None, hidden_among=None, atlas=None)
     text = (await exchange(api, request("GET", "/metrics"))).body.decode()
     assert "kdp_position_fresh 0" in text and "kdp_hidden_among" not in text
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from datetime import date
 from functools import partial
 
 import pytest
@@ -13,7 +14,8 @@ from click.testing import CliRunner
 
 from kdpnode.cli.main import main
 from kdpnode.errors import ProviderFailed
-from kdpnode.schema import Query
+from kdpnode.geometry.sphere import Point
+from kdpnode.schema import Near, Query
 from tests.api.served import a_status, served
 from tests.support.programs import invoke
 
@@ -58,8 +60,18 @@ async def test_a_position_works_as_typed(api, words, move):
         ("run --position=91.9123, -116.9123", "latitude"),
         ("run --position 39.9123,116.4 --gpsd", "only one"),
         ("run --advertise localhost:0", "port"),
-        ("query pharmacy", "KEY=VALUE"),
-        ("query a=1 a=2", "two values"),
+        ("run --atlas-budget lots", "32MiB"),
+        ("run --atlas-budget 32", "at least"),
+        ("run --proxy localhost:9050", "socks5://"),
+        ("run --http-host kdp.example.org", "needs --http"),
+        ("run --http 0 --http-host https://kdp.example.org/", "name alone"),
+        ("query stars>3", "KEY=VALUE"),
+        ("query 39.9123,116.4", "no coordinates"),
+        ("query --near 91.9123,116.4", "latitude"),
+        ("query --open-at soon", "date and time"),
+        ("query --open-now --open-at 18:30", "not both"),
+        ("query --along /no/such/file", "no file"),
+        ("query --watch --format gpx", "--watch prints"),
         ("query lat=39.9123 lon=116.4", "no coordinates"),
         ("query a=\udcff", "UTF-8"),
         ("query --within 51km", "at most 50km"),
@@ -74,15 +86,54 @@ async def test_a_mistake_is_explained_and_not_repeated(api, words, cause):
 
 
 async def test_queries_reach_the_node_with_their_defaults(api):
-    assert "Hidden among 31 peers" in (await kdp(api, "query", "a=b=c", "d=")).stdout
+    assert "Hidden among 31 peers" in (await kdp(api, "query", "a=b|c", "food")).stdout
     assert "2.5 km  peer" in (await kdp(api, "query", "--nearest", "3", "--explain")).stdout
     result = await kdp(api, "query", "--within", "1.5km", "--provider", "osm", "--json")
     assert json.loads(result.stdout)["features"][0]["properties"]["name"] == "Café"
     assert api.node.queries == [
-        Query(filter={"a": "b=c", "d": ""}, within_m=1000),
-        Query(nearest=3, explain=True),
+        Query(where=["a=b|c"], text="food", within_m=1000, describe=True),
+        Query(nearest=3, describe=True, explain=True),
         Query(within_m=1500, provider="osm"),
     ]
+
+
+async def test_every_option_of_a_query_reaches_the_node(api, tmp_path):
+    route = tmp_path / "route.gpx"
+    route.write_text('<gpx><rte><rtept lat="1" lon="2"/><rtept lat="3" lon="4"/></rte></gpx>')
+    words = ["--near", "-33.9,151.2", "--open-at", "9:30", "--max-age", "1h", "--format", "gpx"]
+    assert "<name>Café</name>" in (await kdp(api, "query", *words)).stdout
+    words = ["--along", route, "--open-now", "--format", "csv", "--show", "name,id"]
+    assert (await kdp(api, "query", *words)).stdout.splitlines()[
+        1
+    ] == '39.9,116.4,212.4,"Café","n0"'
+    line = {"type": "LineString", "coordinates": [[2, 1], [4, 3]]}
+    assert api.node.queries == [
+        Query(
+            near=Near(-33.9, 151.2), open_at=f"{date.today()}T09:30", max_age_s=3600, within_m=1e3
+        ),
+        Query(along=line, open_at="now", within_m=1000),
+    ]
+
+
+async def test_categories_are_printed_as_conditions(api):
+    shown = (await kdp(api, "categories")).stdout
+    assert "3  category=cafe\\|bar" in shown and "3  category=*" in shown
+    assert "category=*" not in (await kdp(api, "categories", "category")).stdout
+    assert "No place here has `shop`" in (await kdp(api, "categories", "shop")).stdout
+
+
+async def test_a_watch_prints_a_line_for_each_move(api):
+    words = as_process(api, "query", "--watch", "--json")
+    start = partial(trio.run_process, words, stdout=subprocess.PIPE, check=False)
+    async with trio.open_nursery() as nursery:
+        process = await nursery.start(start)
+        for name in "Café", "Bar":
+            line = await process.stdout.receive_some()
+            assert json.loads(line)["features"][0]["properties"]["name"] == name
+            api.node.names = ["Bar"]
+            await api.node.set_position(Point(1, 2), ttl_s=None, source="api")
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 130
 
 
 async def test_a_providers_error_stays_text(api):
@@ -156,4 +207,4 @@ def test_the_shell_completes_commands_and_options():
 
     assert "_KDP_COMPLETE" in CliRunner().invoke(main, ["completion", "zsh"]).stdout
     assert complete("kdp st") == ["plain,status"]
-    assert complete("kdp query --ne") == ["plain,--nearest"]
+    assert complete("kdp query --neare") == ["plain,--nearest"]
