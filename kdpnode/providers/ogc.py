@@ -20,15 +20,23 @@ from kdpnode.errors import BadInput
 from kdpnode.geometry.features import Feature, Selection
 from kdpnode.geometry.shapes import bounding_box, touches
 from kdpnode.geometry.sphere import Box
-from kdpnode.providers.ogc_pages import ITEM, Page, read_all_pages, read_page
+from kdpnode.providers.ogc_pages import (
+    ITEM,
+    Page,
+    read_all_pages,
+    read_page,
+    request_items,
+    same_places,
+)
 from kdpnode.providers.ogc_urls import collection_url, items_url
-from kdpnode.providers.parsing import check_depth, off_loop, parse_features
+from kdpnode.providers.parsing import off_loop, parse_features
 from kdpnode.providers.provider import Fetched, TooLarge
 from kdpnode.providers.replies import BAD_JSON, Reply, conditional_headers
 from kdpnode.providers.service import Access, HttpPolicy, Service
 from kdpnode.providers.session import FetchSession, open_session
 from kdpnode.providers.text import box_text
 from kdpnode.search.scope import selects
+from kdpnode.tiles.lines import check_depth, check_size
 
 POLICY = HttpPolicy(accept="application/geo+json, application/json;q=0.9", min_wait_s=1)
 
@@ -78,7 +86,7 @@ class OgcProvider:
 
         async def ask(limit: int | None) -> Reply:
             limited = url.copy_set_param("limit", limit) if limit else url
-            return await session.request(limited, headers=headers)
+            return await request_items(session, limited, headers)
 
         tried = self._limit
         reply = await ask(tried)
@@ -128,9 +136,12 @@ class OgcProvider:
         """A feature that is lost at a page break in one reading is inside a page in the other."""
         records = await read_all_pages(session, url, first, max_pages)
         url = url.copy_set_param("limit", max(1, len(first.features) - 1))
-        second = await read_page(await session.request(url))
+        second = await read_page(await request_items(session, url))
         again = await read_all_pages(session, url, second, 2 * max_pages)
-        if records != again or len({first.total, second.total} - {None}) > 1:
+        if (
+            not await off_loop(same_places, records, again)
+            or len({first.total, second.total} - {None}) > 1
+        ):
             raise TooLarge("its data changed between two pages")
         if first.total not in (None, len(records)):
             raise self.service.failure(f"announced {first.total} places and sent {len(records)}")
@@ -139,11 +150,13 @@ class OgcProvider:
 
 def _parse(selection: Selection, box: Box, record: msgspec.Raw) -> Feature | None:
     item = ITEM.decode(record)
-    properties = item.properties or {}
-    check_depth(bytes(record), item.geometry, properties)
-    if item.geometry and selects(selection, properties) and touches(item.geometry, box):
-        return Feature(id=item.id, geometry=item.geometry, properties=properties)
-    return None
+    if not item.geometry:
+        return None
+    feature = Feature(id=item.id, geometry=item.geometry, properties=item.properties or {})
+    check_size(text := bytes(record))
+    check_depth(text, feature)
+    wanted = selects(selection, feature.properties) and touches(feature.geometry, box)
+    return feature if wanted else None
 
 
 def _refused(reply: Reply) -> bool:

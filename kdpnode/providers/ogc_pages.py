@@ -1,5 +1,6 @@
 """Read the pages of an OGC API Features response."""
 
+import re
 from typing import Annotated, Any
 
 import httpx
@@ -9,7 +10,7 @@ from kdpnode.geometry.features import Geometry
 from kdpnode.providers.ogc_urls import next_page_url
 from kdpnode.providers.parsing import off_loop
 from kdpnode.providers.provider import TooLarge
-from kdpnode.providers.replies import Reply
+from kdpnode.providers.replies import BAD_JSON, Reply
 from kdpnode.providers.service import MAX_BYTES, MAX_FEATURES
 from kdpnode.providers.session import FetchSession
 
@@ -20,6 +21,11 @@ class Item(msgspec.Struct, gc=False):
     geometry: Geometry | None = None
     properties: dict[str, Any] | None = None
     id: str | int | float | None = None
+
+
+class _Content(msgspec.Struct, gc=False):
+    geometry: msgspec.Raw = msgspec.Raw()
+    properties: msgspec.Raw = msgspec.Raw()
 
 
 class _Link(msgspec.Struct):
@@ -59,6 +65,26 @@ ITEM = msgspec.json.Decoder(Item)
 _PAGE = msgspec.json.Decoder(Page)
 
 
+async def request_items(
+    session: FetchSession, url: httpx.URL, headers: dict[str, str] | None = None
+) -> Reply:
+    # QGIS Server refuses a box whose commas are percent-encoded.
+    query = re.sub(rb"\bbbox=[^&]*", lambda bbox: bbox[0].replace(b"%2C", b","), url.query)
+    return await session.request(url.copy_with(query=query or None), headers=headers)
+
+
+def same_places(a: list[msgspec.Raw], b: list[msgspec.Raw]) -> bool:
+    """Ignore ids: for a table with no key, GeoServer makes new ones up for each reply."""
+
+    def content(record: msgspec.Raw) -> object:
+        try:
+            return msgspec.json.decode(record, type=_Content)
+        except BAD_JSON:
+            return record
+
+    return a == b or list(map(content, a)) == list(map(content, b))
+
+
 async def read_page(reply: Reply) -> Page:
     page: Page = await off_loop(reply.decode, _PAGE)
     if page.number_returned not in (None, len(page.features)):
@@ -82,7 +108,7 @@ async def read_all_pages(
             page_url = url.copy_set_param("offset", len(records))
         else:
             return records
-        reply = await session.request(page_url)
+        reply = await request_items(session, page_url)
         if reply.status in (400, 422) and not page.next_href:
             raise TooLarge("the server cuts its replies short, and gives no further pages")
         page = await read_page(reply)

@@ -9,7 +9,7 @@ import msgspec
 from kdpnode.errors import ProviderFailed
 from kdpnode.geometry.sphere import Box
 from kdpnode.providers.ogc import OgcProvider
-from kdpnode.providers.ogc_pages import ITEM, Page, read_page
+from kdpnode.providers.ogc_pages import ITEM, Page, read_page, request_items
 from kdpnode.providers.provider import TooLarge
 from kdpnode.providers.replies import BAD_JSON
 from kdpnode.providers.session import open_session
@@ -68,7 +68,7 @@ async def _sample(provider: OgcProvider, box: Box | None = None) -> Page:
     if box:
         url = url.copy_set_param("bbox", ",".join(box_text(box)))
     async with open_session(provider.service) as session:
-        return await read_page(await session.request(url))
+        return await read_page(await request_items(session, url))
 
 
 async def _collections_nearby(provider: OgcProvider) -> str:

@@ -1,7 +1,7 @@
 """Turn a reply's records into features one by one, so that a bad record costs only itself."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 import trio
@@ -11,9 +11,6 @@ from kdpnode.geometry.features import Feature
 from kdpnode.providers.provider import Fetched
 from kdpnode.providers.replies import BAD_JSON
 
-# Of arrays and objects in a geometry or in properties. Python's own limit depends on the stack,
-# so a place that a keeper can just read could fail on another device.
-MAX_DEPTH = 32
 MAX_ID_CHARS = 40
 
 T = TypeVar("T")
@@ -46,23 +43,6 @@ def parse_features(
         except BAD_JSON:
             left_out.append(f"{_name(record)}: it has a member of the wrong type, or broken text")
     return Fetched(features, tuple(left_out))
-
-
-def check_depth(record: bytes, *values: Any) -> None:
-    """Refuse `values`, decoded from `record`, if they nest too deep."""
-    if record.count(b"[") + record.count(b"{") <= MAX_DEPTH:
-        return
-    level = [value for value in values if isinstance(value, dict | list)]
-    for _ in range(MAX_DEPTH):
-        level = [
-            inner
-            for outer in level
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-            if type(inner) is dict or type(inner) is list
-        ]
-        if not level:
-            return
-    raise BadInput(f"it nests more than {MAX_DEPTH} deep")
 
 
 def _name(record: msgspec.Raw) -> str:

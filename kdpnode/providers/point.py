@@ -9,13 +9,13 @@ import trio
 from kdpnode.errors import BadInput
 from kdpnode.geometry.features import Feature, Selection
 from kdpnode.geometry.sphere import Box, Point
-from kdpnode.providers.parsing import check_depth
 from kdpnode.providers.point_grid import count_points, grid_points
 from kdpnode.providers.point_services import service_for
 from kdpnode.providers.provider import Busy, Fetched, TooLarge
 from kdpnode.providers.replies import Reply, conditional_headers
 from kdpnode.providers.service import Access, HttpPolicy, Service
 from kdpnode.providers.session import FetchSession, open_session
+from kdpnode.tiles.lines import encode_line
 
 MAX_POINTS = 32  # Of one box. Squares hold more than two only near the poles.
 MAX_POINT_BYTES = 512 * 1024
@@ -104,7 +104,7 @@ class PointProvider:
             properties={"data": data},
         )
         try:
-            check_depth(b"{" + reply.body, feature.properties)
+            encode_line(feature)
         except BadInput as error:
             raise self.service.failure(f"sent a reply that cannot be kept: {error}") from None
         return feature

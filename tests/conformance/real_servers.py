@@ -36,9 +36,11 @@ MAPFILE = """MAP
 END"""
 
 QGIS_PROJECT = """<qgis version="3.22.0"><projectlayers><maplayer type="vector" geometry="Point">
-<id>places</id><layername>places</layername><datasource>{path}</datasource><provider>ogr</provider>
+<id>places_in_town</id><layername>places</layername>
+<datasource>{path}</datasource><provider>ogr</provider>
 <srs><spatialrefsys><authid>EPSG:4326</authid></spatialrefsys></srs></maplayer></projectlayers>
-<properties><WFSLayers type="QStringList"><value>places</value></WFSLayers></properties></qgis>"""
+<properties><WFSLayers type="QStringList"><value>places_in_town</value></WFSLayers>
+</properties></qgis>"""
 
 TIPG = """
 import sys, uvicorn
@@ -62,7 +64,7 @@ def pygeoapi(features, page):
 
 @contextmanager
 def mapserver(features, page):
-    """A layer of MapServer holds one type of geometry, so give it only points."""
+    """Give it only points."""
     with _geojson_file(features) as path, faulty_provider() as gateway:
         mapfile, config = path.with_name("town.map"), path.with_name("mapserver.conf")
         mapfile.write_text(MAPFILE.format(origin=gateway.origin, page=page, path=path))

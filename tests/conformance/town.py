@@ -45,3 +45,13 @@ def town(size, seed=0):
         }
         for ref, (kind, coordinates) in enumerate(shapes)
     ]
+
+
+def for_mapserver(features):
+    """Its layers hold one type of geometry, and it prints a boolean as a number."""
+    return [
+        f | {"properties": p | {"wheelchair": str(p["wheelchair"]).lower()}}
+        for f in features
+        for p in [f["properties"]]
+        if f["geometry"]["type"] == "Point"
+    ]
