@@ -73,7 +73,7 @@ def serve(
     if keys and not is_osm(file):
         raise click.UsageError("--key is for OpenStreetMap files; others are served whole.")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     raise_descriptor_limit()
     with _listen(listen) as listener:
         if log:

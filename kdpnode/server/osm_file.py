@@ -62,8 +62,10 @@ def _elements(path: Path, keys: list[str]) -> Iterator[dict[str, Any]]:
     ids = {kind: {ref for _, ms in relations for t, ref, _ in ms if t == kind} for kind in "nw"}
     members = osmium.FileProcessor(path, osmium.osm.NODE | osmium.osm.WAY).with_locations()
     for kind, entity in ("n", osmium.osm.NODE), ("w", osmium.osm.WAY):
-        positive = [ref for ref in ids[kind] if ref > 0]
-        members.with_filter(osmium.filter.IdFilter(positive).enable_for(entity))
+        # An editor gives negative ids to what is not yet uploaded, and the filter takes none.
+        chosen = osmium.filter.IdFilter([ref for ref in ids[kind] if ref > 0])
+        chosen.enable_for(entity)
+        members.with_filter(chosen)
     shapes: dict[tuple[str, int], dict[str, Any]] = {}
     member: Any
     for member in members if relations else ():

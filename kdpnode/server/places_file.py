@@ -1,5 +1,6 @@
 """A file of places as the source of one collection. It is read again when it changes."""
 
+import gc
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -32,7 +33,7 @@ class PlacesFile:
     def __init__(self, path: Path, read: Callable[[], Sequence[Feature]]) -> None:
         self._path, self._read = path, read
         self._read_at = self._stamp()
-        self.snapshot = Snapshot(read())
+        self.snapshot = self._load()
 
     async def collections(self) -> Sequence[Collection]:
         return [Collection(COLLECTION, extent=self.snapshot.extent)]
@@ -56,15 +57,20 @@ class PlacesFile:
 
     async def _reload(self) -> None:
         try:
-            snapshot = await trio.to_thread.run_sync(
-                lambda: Snapshot(self._read()), abandon_on_cancel=True
-            )
+            snapshot = await trio.to_thread.run_sync(self._load, abandon_on_cancel=True)
         except (KdpError, OSError) as error:
             log.warning("still serving the earlier %d places: %s", self.snapshot.count, error)
             return
         if self._stamp() == self._read_at:
             self.snapshot = snapshot
             log.info("%s has changed; now serving %d places", self._path, snapshot.count)
+
+    def _load(self) -> Snapshot:
+        gc.disable()  # Places hold no cycles, and looking for some would double the time.
+        try:
+            return Snapshot(self._read())
+        finally:
+            gc.enable()
 
     def _stamp(self) -> Stamp:
         try:

@@ -29,12 +29,11 @@ from msgspec.structs import replace
 
 from kdpnode.address import format_address, parse_address
 from kdpnode.daemon.process import hold_lock, raise_descriptor_limit
-from kdpnode.daemon.settings import Settings
+from kdpnode.daemon.settings import load_settings
 from kdpnode.errors import KdpError
 from kdpnode.server.places_file import PlacesFile
 from kdpnode.server.serve import serve_places
 from kdpnode.storage.home import Home
-from kdpnode.storage.private import load
 from kdpnode.swarm.folder import SwarmFolder
 from kdpnode.swarm.launcher import Failed, Order, Release, Started, StartNode, StartProvider
 from kdpnode.swarm.processes import end
@@ -140,8 +139,8 @@ def _detach(home: Home) -> None:
 
 def _run_node(order: StartNode, announce: Announce) -> None:
     home = Home(order.home)
-    settings = load(home.settings_file, Settings) or Settings(listen=format_address(HOST, 0))
-    _, port = parse_address(settings.listen)
+    settings = load_settings(home)
+    port = parse_address(settings.listen)[1] if home.settings_file.exists() else 0
     settings = replace(settings, listen=format_address(HOST, _same_or_any(port)))
     run_daemon(home, settings, position=order.position, on_started=announce)
 
