@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from kdpnode.schema import RingStatus, Status
 
 SUCCESSORS = 8
+SUCCESSION = 5
 
 RingName: TypeAlias = Literal["place", "cohort"]
 
@@ -89,7 +90,15 @@ def _ring_problems(ring: RingName, nodes: list[_Member]) -> Iterator[str]:
 def _member_problems(cluster: _Cluster) -> Iterator[str]:
     present = sorted(member.status.id for member in cluster.members)
     for status, view in cluster.members:
-        if sorted(view.members) != present:
+        expected = cluster.view.members
+        if (
+            status.mechanism == "cohort"
+            and view is status.rings.place
+            and status.id in expected[2:]
+        ):
+            # A place cluster shows a member only the first few and itself.
+            expected = list(dict.fromkeys([*expected[:SUCCESSION], status.id]))
+        if view.members != expected or sorted(cluster.view.members) != present:
             yield (
                 f"the roster of {status.id} is not the {len(present)} nodes "
                 f"that follow {cluster.head}"
@@ -97,7 +106,9 @@ def _member_problems(cluster: _Cluster) -> Iterator[str]:
         for fact in ("range", "term", "heir"):
             if getattr(view, fact) != getattr(cluster.view, fact):
                 yield f"{status.id} and its head {cluster.head} differ on the {fact}"
-        if not _holds(cluster, int(view.key, 16)):
+        if not view.key:
+            yield f"{status.id} has not told {cluster.head} its entry"
+        elif not _holds(cluster, int(view.key, 16)):
             yield f"the key of {status.id} is outside the range of {cluster.head}"
 
 

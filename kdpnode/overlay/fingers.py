@@ -26,7 +26,6 @@ class Fingers:
         self._head = head
         self._ask = ask
         self._alarm = Alarm()
-        state.on_change.append(self._on_change)
 
     async def run(self) -> NoReturn:
         soon_s, period_s = self._state.timing.fingers_s, self._state.timing.stabilise_s
@@ -62,7 +61,7 @@ class Fingers:
             fingers.append(theirs[rank])
         return tuple(fingers[NEAR_FINGERS:])
 
-    def _on_change(self, before: View | None) -> None:
+    def view_changed(self, before: View | None) -> None:
         if view := self._with_far_fingers():
             last = NEAR_FINGERS - 1
             if (

@@ -1,8 +1,4 @@
-"""A member's side of a cluster: find it, keep a lease, and replace a head that is gone.
-
-There is no vote. The roster is the line of succession, and a member takes over, in the next term,
-once the head and everyone before it in line have failed to answer.
-"""
+"""A member's side of a cluster: keep its entry and its lease, and do what `election.py` decides."""
 
 import logging
 from contextlib import suppress
@@ -10,37 +6,37 @@ from math import inf
 from typing import NoReturn
 
 import trio
-from msgspec.structs import replace
 from trio.lowlevel import checkpoint_if_cancelled
 
 from kdpnode.identity.certificates import Credential
-from kdpnode.overlay import views
+from kdpnode.overlay import detour, election, views
+from kdpnode.overlay.election import Step
 from kdpnode.overlay.head import Head
-from kdpnode.overlay.keys import ZERO
+from kdpnode.overlay.joiner import Joiner
 from kdpnode.overlay.state import RingState
-from kdpnode.tasks import Alarm, backoff, first_answer
+from kdpnode.tasks import Alarm, first_answer
 from kdpnode.transport.channel import CallFailed, Declined, Unreachable
+from kdpnode.transport.limits import QUIET_S
 from kdpnode.wire.codec import Message
-from kdpnode.wire.links import Contact, Ok
-from kdpnode.wire.rings import Evict, Find, Found, Join, Leave, Meet, Ping, Publish, Suspect, View
+from kdpnode.wire.links import Contact
+from kdpnode.wire.rings import Evict, Join, Leave, Meet, Ping, Publish, Suspect, View
 
 log = logging.getLogger(__name__)
 
-PATIENCE_S = 1.0  # How long a newcomer looks for a ring before it starts one of its own.
-HEIR_FIRST_S = 0.3  # The heir's head start, which saves the others from all dialling it.
+HEIR_FIRST_S = 0.3  # The heir's head start, which saves the others from asking it twice.
 
 
 class Follower:
-    def __init__(self, state: RingState, head: Head) -> None:
+    def __init__(self, state: RingState, head: Head, joiner: Joiner) -> None:
         self._state = state
         self._head = head
+        self._joiner = joiner
         self._peers = state.peers
         self._alarm = Alarm()
-        self._renewed_at = -inf
+        self._ping_sent_at = -inf
+        self._heir_suspects = False
         self._step = trio.CancelScope()
         self._stopped = False
-        state.on_change.append(self._on_change)
-        state.peers.on_lost.append(self._on_lost)
         state.peers.handle(Publish, self._on_publish, state.name)
         state.peers.handle(Evict, self._on_evict, state.name)
         state.peers.handle(Suspect, self._on_suspect, state.name)
@@ -48,14 +44,15 @@ class Follower:
     async def run(self) -> NoReturn:
         state = self._state
         while True:
-            # A change of head cancels the step, so that none waits on a peer that is past. A reply
-            # may have come first, though, so each step looks for that before it acts on one.
+            # A change of head cancels the step, so that none waits on a former head. A reply may
+            # have come first, though, so each step checks for cancellation before it acts on one.
             with trio.CancelScope() as self._step:
                 view = state.view
                 if self._stopped:
                     await trio.sleep_forever()
                 elif view is None:
-                    await self._join()
+                    state.install(await self._joiner.join())
+                    self._ping_sent_at = trio.current_time()
                 elif not view.owns(state.me.key):
                     self._leave(view)
                 elif not state.current:
@@ -74,6 +71,22 @@ class Follower:
             self._leave(self._state.view)
         self._step.cancel()
 
+    def view_changed(self, before: View | None) -> None:
+        view = self._state.view
+        if before is None or view is None or before.head.id != view.head.id:
+            if before is not view:
+                self._ping_sent_at, self._heir_suspects = -inf, False
+                self._step.cancel()
+        elif (
+            not self._state.current or before.heir != view.heir or not view.owns(self._state.me.key)
+        ):
+            self._alarm.ring()
+
+    def peer_lost(self, peer: bytes) -> None:
+        if (view := self._state.view) and view.head.id == peer:
+            self._ping_sent_at = -inf
+            self._alarm.ring()
+
     def _leave(self, view: View) -> None:
         state = self._state
         if state.headed:
@@ -84,140 +97,108 @@ class Follower:
 
     def _ping_due_in_s(self, view: View) -> float:
         interval_s = self._state.ping_interval_s(view, self._state.me.id)
-        return self._renewed_at + interval_s - trio.current_time()
-
-    async def _join(self) -> None:
-        state, began_at = self._state, trio.current_time()
-        for delay_s in backoff(0.02, 1.0):
-            contacts = self._peers.likeliest_first([*state.hints, *self._peers.book.everyone()])
-            owner, ring_seen = await self._locate(contacts)
-            await checkpoint_if_cancelled()
-            if owner:
-                with suppress(CallFailed):
-                    view = await self._peers.call(owner.head, Join(state.name, state.me), View)
-                    await checkpoint_if_cancelled()
-                    if self._lists_me(view) and view.head.id != state.me.id:
-                        self._renewed_at = trio.current_time()
-                        state.install(view)
-                        return
-            elif not ring_seen and (not contacts or trio.current_time() > began_at + PATIENCE_S):
-                for contact in contacts:
-                    self._peers.book.suspect(contact)
-                view = View(ZERO, ZERO, 1, 0, (state.me,))
-                state.install(replace(view, members=state.rules.arrange(view)))
-                return
-            await trio.sleep(delay_s * state.random.uniform(0.5, 1.5))
-
-    async def _locate(self, contacts: list[Contact]) -> tuple[View | None, bool]:
-        """Return the cluster that owns this peer's key, and whether any contact is in a ring."""
-        request, ring_seen = Find(self._state.name, (self._state.me.key,)), False
-
-        async def ask(contact: Contact) -> View | None:
-            nonlocal ring_seen
-            with suppress(CallFailed):
-                found = await self._peers.call(contact, request, Found)
-                ring_seen = True
-                return next(iter(found.views), None)
-            return None
-
-        return await first_answer(ask, contacts), ring_seen
+        return self._ping_sent_at + interval_s - trio.current_time()
 
     async def _renew(self, view: View, request: Message) -> None:
         state = self._state
-        self._renewed_at = trio.current_time()
+        self._ping_sent_at = trio.current_time()
         state.updating = isinstance(request, Join)
         try:
-            reply = await self._ask_head(view.head, request)
+            reply = await self._ask_head(view, request)
         finally:
             state.updating = False
         await checkpoint_if_cancelled()
         latest = state.view
         assert latest is not None  # Losing the view cancels the step.
-        if isinstance(reply, Ok):
-            state.heard_from_head()
-            return
-        if isinstance(reply, View) and self._lists_me(reply):
-            from_head = reply.head.id == view.head.id
-            if reply.stamp > latest.stamp or (from_head and latest is view):
-                self._follow(reply)
-            if from_head or reply.stamp > latest.stamp:
-                state.heard_from_head()
-                if reply == view:
-                    await trio.sleep(HEIR_FIRST_S)  # It ignored the request; do not spin.
-                return
-        elif isinstance(reply, View) and _went_on(view, reply) and reply.owns(state.me.key):
-            state.lose(reply.pointer)
-            return
-        self._renewed_at = -inf
-        await self._succeed()
-
-    async def _ask_head(self, head: Contact, request: Message) -> Message | None:
-        # A link that fails only raises suspicion. A fresh one must fail too.
-        for _ in range(2 if self._peers.link(head.id) else 1):
-            try:
-                return await self._peers.call(head, request, Message)
-            except Unreachable:
-                continue
-            except Declined:
-                break
-        return None
-
-    async def _succeed(self) -> None:
-        """Take over from a head that is gone, unless someone earlier in line is still there."""
-        state = self._state
-        assert state.view is not None
-        if state.headed or state.view.members[1].id != state.me.id:
-            await trio.sleep(HEIR_FIRST_S)
-        await checkpoint_if_cancelled()
-        if state.headed:
-            return
-        line = [member.contact for member in state.view.members]
-        ahead = line[: [contact.id for contact in line].index(state.me.id)]
-
-        async def ask(contact: Contact) -> View | None:
-            with suppress(CallFailed):
-                theirs = await self._peers.call(contact, Suspect(state.name), View)
-                return theirs if theirs.owns(state.me.key) else None
-            return None
-
-        theirs = await first_answer(ask, ahead[1:])
-        await checkpoint_if_cancelled()
-        view = state.view
-        if theirs is None:
-            log.info("%s: the head of term %d is gone; taking over", state.name, view.term)
-            self._peers.counters[f"{state.name}_takeovers_total"] += 1
-            self._head.commit(views.without(view, *(contact.id for contact in ahead)))
-        elif theirs.stamp > view.stamp and self._lists_me(theirs):
-            self._follow(theirs)
-        elif theirs.stamp > view.stamp or theirs.head.id != view.head.id:
+        theirs = reply if isinstance(reply, View) else None
+        step = election.after_asking_head(view, state.me, reply)
+        if step is Step.ASK_AHEAD:
+            self._ping_sent_at = -inf
+            await self._elect()
+        elif step is Step.REJOIN and theirs:
             state.lose(theirs.pointer)
         else:
+            self._heir_suspects = False
+            if theirs and (latest is view or theirs.stamp > latest.stamp):
+                state.install(theirs)
+            state.heard_from_head()
+            if theirs == view:
+                await trio.sleep(HEIR_FIRST_S)  # The head ignored the request; do not spin.
+
+    async def _ask_head(self, view: View, request: Message) -> Message | None:
+        """A link that breaks only raises suspicion. A fresh one, and any detour, must fail too."""
+        head, began_at = view.head, trio.current_time()
+        try:
+            if self._peers.credential(head.id):  # The head is linked, or is this peer.
+                with suppress(Unreachable):
+                    return await self._call(head, request)
+                if self._heir_suspects and trio.current_time() > began_at + QUIET_S:
+                    return None  # It is silent, and the heir has tried the other ways.
+            via = [member.contact for member in view.members]
+            via += (pointer.head for pointer in (view.predecessor, *view.successors[:1]) if pointer)
+            if await detour.connect(self._peers, head, via):
+                return await self._call(head, request)
+        except CallFailed:
+            pass
+        return None
+
+    async def _call(self, peer: Contact, request: Message) -> Message | None:
+        reply = await self._peers.call(peer, request, Message)
+        unsound = isinstance(reply, View) and not views.sound(reply, self._state.rules)
+        return None if unsound else reply
+
+    async def _elect(self) -> None:
+        state = self._state
+        assert state.view is not None
+        if state.view.heir != state.me.id:
             await trio.sleep(HEIR_FIRST_S)
+        if state.headed:
+            return
+        answer = await self._ask_ahead(state.view)
+        await checkpoint_if_cancelled()
+        view = state.view
+        step = election.after_asking_ahead(view, state.me, answer, state.silent_s)
+        if step is Step.TAKE_OVER:
+            log.info("%s: the head of term %d is gone; taking over", state.name, view.term)
+            self._peers.counters[f"{state.name}_takeovers_total"] += 1
+            ahead = view.members[: view.rank(state.me.id)]
+            self._head.commit(views.without(view, *(member.id for member in ahead)))
+        elif step is Step.FOLLOW and answer:
+            self._peers.notify_if_linked(view.head.id, Leave(state.name, view.term))
+            state.install(answer[1])
+        elif step is Step.REJOIN:
+            state.lose(answer[1].pointer if answer else None)
 
-    def _lists_me(self, view: View) -> bool:
-        return view.member(self._state.me.id) is not None and views.sound(view)
+    async def _ask_ahead(self, view: View) -> tuple[Contact, View] | None:
+        """Return the answer of the first in the succession that has one, however slow it is."""
+        me = self._state.me
+        ahead = election.ahead_of(view, me)
+        failed = {contact: trio.Event() for contact in ahead}
 
-    def _follow(self, view: View) -> None:
-        state, before = self._state, self._state.view
-        if before and before.head.id != view.head.id and not view.member(before.head.id):
-            self._peers.notify_if_linked(before.head.id, Leave(state.name, before.term))
-        if headed := state.headed:
-            self._head.release(views.without(headed, *(m.id for m in view.members)), view.pointer)
-        state.install(view)
+        async def ask(contact: Contact) -> tuple[Contact, View] | None:
+            with suppress(CallFailed):
+                theirs = await self._call(contact, Suspect(self._state.name))
+                if isinstance(theirs, View) and election.continues(view, me, theirs):
+                    for earlier in ahead[: ahead.index(contact)]:
+                        await failed[earlier].wait()
+                    return contact, theirs
+            failed[contact].set()
+            return None
+
+        return await first_answer(ask, ahead)
 
     def _on_publish(self, sender: Credential, message: Publish) -> None:
         state, view, mine = self._state, message.view, self._state.view
-        same_head = mine is not None and mine.head.id == view.head.id
-        fits = self._lists_me(view) and view.owns(state.me.key) and not self._stopped
-        if fits and (mine is None or (view.stamp >= mine.stamp and view != mine)):
-            if not same_head:
-                self._renewed_at = trio.current_time()  # The new head's check gives the lease.
-            self._follow(view)
-        elif not same_head:
-            self._peers.notify_if_linked(view.head.id, Leave(state.name, view.term))
-            if mine and mine.stamp > view.stamp and fits:
-                self._peers.notify_if_linked(view.head.id, Meet(state.name, mine.pointer))
+        if self._stopped or sender.id != (mine.head.id if mine else self._joiner.asking):
+            if mine:
+                self._peers.notify_if_linked(sender.id, Leave(state.name, view.term))
+                if state.public and mine.stamp > view.stamp:  # A former head that has woken.
+                    self._peers.notify_if_linked(sender.id, Meet(state.name, mine.pointer))
             raise Declined("it follows another head")
+        if not view.member(state.me.id) or not views.sound(view, state.rules):
+            raise Declined("that view is malformed")
+        if mine is None or view.head.id != sender.id or (view.stamp >= mine.stamp and view != mine):
+            state.install(view)
 
     def _on_evict(self, sender: Credential, message: Evict) -> None:
         if (view := self._state.view) and view.head.id == sender.id:
@@ -225,23 +206,7 @@ class Follower:
 
     def _on_suspect(self, sender: Credential, message: Suspect) -> View:
         view = self._state.view_or_decline()
-        self._on_lost(view.head.id)
-        return view
-
-    def _on_lost(self, peer: bytes) -> None:
-        if (view := self._state.view) and view.head.id == peer:
-            self._renewed_at = -inf
-            self._alarm.ring()
-
-    def _on_change(self, before: View | None) -> None:
-        state, view = self._state, self._state.view
-        if before is None or view is None or before.head.id != view.head.id:
-            if before is not view:
-                self._step.cancel()
-        elif not state.current or before.heir != view.heir:
-            self._alarm.ring()
-
-
-def _went_on(view: View, reply: View) -> bool:
-    """Whether the head's reply shows a living cluster, rather than a head that has restarted."""
-    return reply.term >= view.term or reply.head.id == view.head.id
+        self._heir_suspects |= sender.id == view.heir
+        shown = self._state.shown_to(sender.id)
+        self.peer_lost(view.head.id)
+        return shown

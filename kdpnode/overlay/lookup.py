@@ -1,20 +1,19 @@
 """Find the clusters that own keys: Chord's find_successor, recursive and batched.
 
-A lookup travels from head to head, over links that stabilisation keeps open anyway. One who
-knows a *resident* of the cluster, a peer whose own key is there, asks that peer instead.
+A lookup travels from head to head, over links that stabilisation keeps open anyway. They all see
+its keys, so no peer looks up its own key on a ring where that is private.
 """
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
-import trio
 from msgspec.structs import replace
 
 from kdpnode.identity.certificates import Credential
+from kdpnode.overlay.disclosure import for_outsider
 from kdpnode.overlay.keys import between, clockwise
 from kdpnode.overlay.state import RingState
-from kdpnode.overlay.views import brief
 from kdpnode.tasks import gather
 from kdpnode.transport.channel import CallFailed, Declined
 from kdpnode.wire.limits import MAX_HOPS
@@ -22,7 +21,6 @@ from kdpnode.wire.links import Contact
 from kdpnode.wire.rings import Find, Found, View
 
 MAX_ATTEMPTS = 12  # Contacts tried for one hop.
-RESIDENT_S = 0.5  # After this, a silent resident's keys are left to the ring.
 
 _NOTHING = Found((), 0)
 
@@ -34,14 +32,20 @@ class Lookup:
 
     async def find(self, request: Find) -> Found:
         """Return the owners that can be reached now. The caller asks again for the rest."""
-        view = self._state.view
+        view, rules = self._state.view, self._state.rules
         if view is None:
             return _NOTHING
+        if not self._state.public:
+            # An answer of its own, or a count of hops, would show where on the ring this peer is.
+            found = await self._forward([view.head], replace(request, origin=view.start))
+            return Found(found.views, 0)
         keys = tuple(key for key in request.keys if not view.owns(key))
         own: tuple[View, ...] = ()
         if len(keys) < len(request.keys):
-            shown = view if request.rosters else brief(view)
-            own = (replace(shown, predecessor=None, successors=(), fingers=()),)
+            whole = request.rosters and not rules.hides_anchors
+            shown = view if whole else for_outsider(view, rules)
+            bare = replace(shown, predecessor=None, successors=(), fingers=())
+            own = (shown if request.pointers else bare,)
         if not keys:
             return Found(own, request.hops)
         onward = replace(request, keys=keys, origin=view.start, hops=request.hops + 1)
@@ -50,30 +54,6 @@ class Lookup:
             found = await self._forward([view.head], onward)
         parts = [found] if found.views else await self._fan_out(view, onward)
         return _joined([Found(own, 0), *parts])
-
-    async def ask_residents(self, request: Find, residents: Mapping[bytes, Contact]) -> Found:
-        """Like `find`, but in one hop however large the ring is. It dials nobody."""
-        view, peers = self._state.view, self._state.peers
-        if view is None:
-            return _NOTHING
-        # The successor list shows which of the nearer keys share a cluster, and so one call.
-        starts = [clockwise(view.start, pointer.start) for pointer in view.successors]
-        calls: dict[object, list[bytes]] = {}
-        for key in request.keys:
-            passed = bisect_right(starts, clockwise(view.start, key))
-            cluster = passed if passed < len(starts) or view.alone else key
-            calls.setdefault(cluster, []).append(key)
-
-        async def ask(keys: list[bytes]) -> Found:
-            part = replace(request, keys=tuple(keys), hops=1)
-            if view.owns(keys[0]):
-                return await self.find(replace(part, hops=0))
-            linked = [residents[key] for key in keys if peers.link(residents[key].id)]
-            with trio.move_on_after(RESIDENT_S):
-                return await self._forward(linked, part)
-            return _NOTHING
-
-        return _joined(await gather(ask, list(calls.values())))
 
     async def _fan_out(self, view: View, request: Find) -> list[Found]:
         """Send each key to the closest cluster that starts at or before it, or the next closest."""
@@ -104,7 +84,7 @@ class Lookup:
         from_member = origin == view.start and self._state.headed
         if origin is not None and not from_member:
             closer = (view.owns(key) or between(origin, view.start, key) for key in request.keys)
-            if not all(closer):
+            if not self._state.public or not all(closer):
                 raise Declined("this peer is no closer")
         return await self.find(request)
 

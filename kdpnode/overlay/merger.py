@@ -8,7 +8,9 @@ import trio
 
 from kdpnode.identity.certificates import Credential
 from kdpnode.overlay import views
+from kdpnode.overlay.disclosure import without_anchors
 from kdpnode.overlay.head import Head
+from kdpnode.overlay.neighbours import Neighbours
 from kdpnode.overlay.state import RingState
 from kdpnode.tasks import Alarm, backoff
 from kdpnode.transport.channel import CallFailed, Declined
@@ -20,12 +22,12 @@ log = logging.getLogger(__name__)
 
 
 class Merger:
-    def __init__(self, state: RingState, head: Head) -> None:
+    def __init__(self, state: RingState, head: Head, neighbours: Neighbours) -> None:
         self._state = state
         self._head = head
+        self._neighbours = neighbours
         self._alarm = Alarm()
         self._offered_to: bytes | None = None
-        state.on_change.append(lambda _: self.review())
         state.peers.handle(Merge, self._on_merge, state.name)
 
     def _too_small(self) -> View | None:
@@ -42,28 +44,41 @@ class Merger:
                 if self._head.confirmed:
                     await self._offer(view)
 
-    async def _offer(self, view: View) -> None:
-        neighbour = view.successors[0] if views.merges_upward(view) else view.predecessor
+    async def _offer(self, began: View) -> None:
+        state = self._state
+        neighbour = began.successors[0] if views.merges_upward(began) else began.predecessor
         if neighbour is None:
+            return
+        # A true neighbour without followers is too small as well, and makes an offer of its own.
+        if len(began.members) > 1 and not await self._neighbours.witness(neighbour):
+            return
+        view = self._too_small()
+        if view is None or view.term != began.term:
             return
         self._offered_to = neighbour.head.id
         with suppress(CallFailed):
-            await self._state.peers.call(neighbour.head, Merge(self._state.name, view), Ok)
+            offer = Merge(state.name, without_anchors(view, state.rules))
+            await state.peers.call(neighbour.head, offer, Ok)
+            if state.headed and state.headed.start == view.start:
+                self._head.dissolve(neighbour)
         self._offered_to = None
 
     def _on_merge(self, sender: Credential, message: Merge) -> None:
-        state, offer = self._state, message.view
+        state, offer = self._state, without_anchors(message.view, self._state.rules)
         view = state.headed
         if view is None or offer.head.id != sender.id or not self._head.confirmed:
             raise Declined("not from one head to another")
         # Of two clusters that offer themselves to each other, the higher id takes both.
         if self._offered_to and not (self._offered_to == sender.id < state.me.id):
             raise Declined("this cluster is merging too")
-        both = views.merged(view, offer)
-        if both is None or len(both.members) > MAX_MEMBERS:
-            raise Declined("not a neighbour with room")
-        if not all(map(state.admits, offer.members)):
+        if not views.sound(offer, state.rules) or not all(
+            state.admits(m) for m in offer.members if m.key
+        ):
             raise Declined("the roster is malformed")
+        both = views.merged(view, offer)
+        adjacent = sender.id in (p.head.id for p in (view.predecessor, *view.successors[:1]) if p)
+        if both is None or not adjacent or len(both.members) > MAX_MEMBERS:
+            raise Declined("not a neighbour with room")
         log.info("%s: taking in %d members in term %d", state.name, len(offer.members), view.term)
         state.peers.counters[f"{state.name}_merges_total"] += 1
         self._head.commit(both)

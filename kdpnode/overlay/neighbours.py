@@ -3,13 +3,18 @@
 from contextlib import suppress
 from typing import NamedTuple
 
+import trio
+
 from kdpnode.identity.certificates import Credential
+from kdpnode.overlay import detour
 from kdpnode.overlay.state import RingState
-from kdpnode.overlay.views import brief, sound
+from kdpnode.overlay.views import sound
 from kdpnode.tasks import first_answer
 from kdpnode.transport.channel import CallFailed
-from kdpnode.wire.links import Contact
+from kdpnode.wire.links import ANYONE, Contact
 from kdpnode.wire.rings import Describe, Pointer, View
+
+DETOUR_S = 0.5  # A dial that takes longer goes on, and serves the next attempt.
 
 
 class Report(NamedTuple):
@@ -36,6 +41,8 @@ class Neighbours:
                 report = Report(view, view.head.id == contact.id)
                 if self._believable(report):
                     reports.append(report)
+                if await self._detour(contact, view.head):
+                    asked.discard(view.head.id)
                 await ask(view.head)
             return any(report.view.start == pointer.start for report in reports) or None
 
@@ -44,12 +51,39 @@ class Neighbours:
             reports, key=lambda r: (r.view.start == pointer.start, r.first_hand), default=None
         )
 
+    async def witness(self, cluster: Pointer) -> View | None:
+        """Return the view of a member that follows the pointer's head, in the same place.
+
+        Any peer can claim to head any range. Nobody gives up keys, members or an anchor for such a
+        claim alone.
+        """
+        state, head = self._state, cluster.head.id
+
+        async def ask(contact: Contact) -> View | None:
+            with suppress(CallFailed):
+                view = await state.peers.call(contact, Describe(state.name), View)
+                agrees = (view.head.id, view.start) == (head, cluster.start)
+                return view if agrees and sound(view, state.rules) else None
+            return None
+
+        members = (c for c in cluster.contacts if c.id not in (head, ANYONE))
+        return await first_answer(ask, state.peers.likeliest_first(members))
+
+    async def _detour(self, member: Contact, head: Contact) -> bool:
+        """Link through `member` with its head, if that could not be dialled."""
+        peers = self._state.peers
+        if peers.credential(head.id) or member.forwarder or head not in peers.book.suspected:
+            return False
+        with trio.move_on_after(DETOUR_S):
+            return await detour.dial(peers, detour.through(member, head)) is not None
+        return False
+
     def _believable(self, report: Report) -> bool:
         """Hearsay may keep a neighbour in place through its election, but never costs us keys."""
-        mine = self._state.view
-        if mine is None or report.view.head.id == self._state.me.id or not sound(report.view):
+        state = self._state
+        if report.view.head.id == state.me.id or not sound(report.view, state.rules):
             return False
-        return report.first_hand or not mine.owns(report.view.start)
+        return report.first_hand or not (state.view and state.view.owns(report.view.start))
 
     def _on_describe(self, sender: Credential, request: Describe) -> View:
-        return brief(self._state.view_or_decline())
+        return self._state.shown_to_anyone()

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import trio
 
+from kdpnode.overlay.keys import ZERO
 from kdpnode.overlay.ring import Ring
 from kdpnode.tasks import backoff, gather
 from kdpnode.transport.channel import Declined, Unreachable
@@ -17,7 +18,7 @@ from kdpnode.wire.links import Contact
 from kdpnode.wire.rings import Find, Found, Meet, View
 
 SOON_S = 0.5
-SLOWEST_S = 60.0  # A member's retries slow to this, and a head picks a peer to doubt this often.
+SLOWEST_S = 60.0  # A member's retries slow to this, and a head picks a peer to check this often.
 BATCH = 3  # Peers that a head retries in each round. Other members retry one.
 
 
@@ -83,13 +84,19 @@ class Reunion:
         name, view = ring.state.name, ring.state.view
         if view is None:
             return False
+        ours = view.pointer
+        if not ring.state.public:  # It must not say where it is, so it speaks of another cluster.
+            found = await ring.lookup.find(Find(name, (ZERO,)))
+            if not found.views:
+                return False
+            ours = found.views[0].pointer
         try:
-            found = await self._peers.call(contact, Find(name, (view.start,)), Found)
+            found = await self._peers.call(contact, Find(name, (ours.start,)), Found)
         except Declined:
             return False
         for owner in found.views[:1]:
-            if owner.head.id == view.head.id:
+            if owner.head.id == ours.head.id:
                 return True
-            self._peers.notify(owner.head, Meet(name, view.pointer))
+            self._peers.notify(owner.head, Meet(name, ours))
             await ring.stabiliser.meet(owner.pointer)
         return False

@@ -1,6 +1,12 @@
-"""One peer on one ring: its tasks, and what the layers above may ask of it."""
+"""One peer on one ring: its tasks, and what the layers above may ask of it.
 
-from collections.abc import Mapping, Sequence
+A move starts at `Ring.show`, which sets the entry that this peer wants and wakes `Follower.run`.
+If the cluster still owns the key, the follower sends the entry to its head. If not, it leaves, and
+`Joiner.join` finds the owner and sends it there. The head enters it in `Head.commit`, and replies
+with the view. Each new view then goes through `Ring._view_changed`.
+"""
+
+from collections.abc import Sequence
 from random import Random
 
 import trio
@@ -10,6 +16,7 @@ from kdpnode.geometry.sphere import Point
 from kdpnode.overlay.fingers import Fingers
 from kdpnode.overlay.follower import Follower
 from kdpnode.overlay.head import Head
+from kdpnode.overlay.joiner import Joiner
 from kdpnode.overlay.lookup import Lookup
 from kdpnode.overlay.merger import Merger
 from kdpnode.overlay.neighbours import Neighbours
@@ -19,7 +26,6 @@ from kdpnode.overlay.state import RingState
 from kdpnode.tasks import backoff
 from kdpnode.transport.peers import Peers
 from kdpnode.wire.limits import MAX_LOOKUP_KEYS
-from kdpnode.wire.links import Contact
 from kdpnode.wire.rings import Find, Member, View
 
 
@@ -39,9 +45,11 @@ class Ring:
         self.lookup = Lookup(state)
         neighbours = Neighbours(state)
         self.stabiliser = Stabiliser(state, self.head, self.lookup, neighbours)
-        self._follower = Follower(state, self.head)
+        self._follower = Follower(state, self.head, Joiner(state, neighbours))
         self._fingers = Fingers(state, self.head, neighbours)
-        self._merger = Merger(state, self.head)
+        self._merger = Merger(state, self.head, neighbours)
+        state.on_change.append(self._view_changed)
+        peers.on_lost.append(self._peer_lost)
         peers.on_moved.append(lambda: state.want(replace(state.me, contact=peers.contact)))
 
     async def run(self) -> None:
@@ -63,27 +71,36 @@ class Ring:
     def leave(self) -> None:
         self._follower.stop()
 
-    async def owners(
-        self, keys: Sequence[bytes], residents: Mapping[bytes, Contact] | None = None
-    ) -> dict[bytes, View]:
-        """Return the cluster that owns each key, with its roster. This waits out any repair.
+    async def owners(self, keys: Sequence[bytes]) -> dict[bytes, View]:
+        """Return the cluster that owns each key. This waits out any repair.
 
-        `residents` names for each key a peer that should be in its cluster, to be asked first.
+        Where the ring hides anchors, each view lists only the first few in its succession.
         """
         owners: dict[bytes, View] = {}
-        untried = dict(residents or {})
-        delays, counters = backoff(0.02, 0.5), self.state.peers.counters
+        rules, counters = self.state.rules, self.state.peers.counters
+        delays = backoff(0.02, 0.5)
         while missing := [key for key in dict.fromkeys(keys) if key not in owners]:
-            near = {key: untried.pop(key) for key in list(untried)[:MAX_LOOKUP_KEYS]}
-            request = Find(self.state.name, tuple(near or missing[:MAX_LOOKUP_KEYS]), rosters=True)
-            if near:
-                found = await self.lookup.ask_residents(request, near)
-            else:
-                found = await self.lookup.find(request)
-            owners |= {key: view for view in found.views for key in request.keys if view.owns(key)}
+            request = Find(self.state.name, tuple(missing[:MAX_LOOKUP_KEYS]), rosters=True)
+            found = await self.lookup.find(request)
+            for view in found.views:
+                if view.owns(rules.key_of(view.members[0]) or view.start):
+                    owners |= {key: view for key in request.keys if view.owns(key)}
             counters["lookups_total"] += 1
             counters["lookup_hops_total"] += found.hops
-            if not near and any(key not in owners for key in request.keys):
+            if any(key not in owners for key in request.keys):
                 counters["lookups_repeated_total"] += 1
                 await trio.sleep(next(delays))
         return owners
+
+    def _view_changed(self, before: View | None) -> None:
+        """The view, or the entry that this peer wants in it, is new. Wake whom that concerns."""
+        self.head.view_changed(before)
+        self._follower.view_changed(before)
+        self.stabiliser.view_changed(before)
+        self._fingers.view_changed(before)
+        self._merger.review()
+
+    def _peer_lost(self, peer: bytes) -> None:
+        self.head.peer_lost(peer)
+        self._follower.peer_lost(peer)
+        self.stabiliser.peer_lost(peer)

@@ -10,9 +10,14 @@ from kdpnode.wire.rings import Member, RingName, View
 
 class Rules(Protocol):
     name: RingName
+    hides_anchors: bool  # Only a member's head may see its anchor, key and seat.
+    hides_members: bool  # Keys are places, so it is private too which cluster a peer is in.
 
     def key_for(self, peer: bytes, anchor: Point | None) -> bytes:
         """Return the key that a peer has on this ring."""
+
+    def key_of(self, member: Member) -> bytes:
+        """Return the key of an entry, or nothing if it is withheld and cannot be derived."""
 
     def arrange(self, view: View) -> tuple[Member, ...]:
         """Return the roster with any seats given out."""
@@ -28,7 +33,7 @@ class Rules(Protocol):
 class RingTiming:
     """Shorter timers repair sooner, and cost every idle device more traffic."""
 
-    watch_s: float = 2.0  # How often the heir pings the head.
+    watch_s: float = 4.0  # How often the heir pings the head.
     ping_s: float = 15.0  # How often other members do.
     # A lease lasts one ping interval and this. A longer lease weakens privacy: a silent peer
     # counts towards k for longer.

@@ -32,8 +32,6 @@ class Stabiliser:
         self._ask = ask
         self._peers = state.peers
         self._alarm = Alarm()
-        state.on_change.append(self._on_change)
-        state.peers.on_lost.append(self._on_lost)
         state.peers.handle(Nudge, lambda *_: self._alarm.ring(), state.name)
         state.peers.handle(Precede, self._on_precede, state.name)
         state.peers.handle(Meet, self._on_meet, state.name)
@@ -87,12 +85,24 @@ class Stabiliser:
         return best
 
     async def _describe_other(self, pointer: Pointer) -> Report | None:
-        """Describe a cluster that could be a neighbour. A rival or a loner is met instead."""
+        """Describe a cluster that could be a neighbour. A rival or a loner is met instead.
+
+        One that would take keys from this cluster needs a witness.
+        """
         report, view = await self._ask.describe(pointer), self._state.headed
         if report and view and (report.view.alone or report.view.start == view.start):
             await self._meet(report.view)
             return None
+        if report and view and view.owns(report.view.start) and not await self._upheld(report.view):
+            return None
         return report
+
+    async def _upheld(self, other: View) -> bool:
+        """Whether this cluster may give up keys or members to `other`."""
+        view = self._state.headed
+        if view is None:
+            return False
+        return len(view.members) == 1 or await self._ask.witness(other.pointer) is not None
 
     def _adopt(self, view: View, successor: View) -> None:
         name = self._state.name
@@ -116,18 +126,23 @@ class Stabiliser:
             await self.meet(new)
             return
         old = began.predecessor
-        if old is None or old.head.id == sender.id:
-            pass
-        elif between(old.start, new.start, began.start):
-            self._peers.notify(old.head, Nudge(message.ring))
-        elif (report := await self._ask.describe(old)) and report.view.end == began.start:
-            other = report.view
-            if other.head.id != sender.id and not between(other.start, new.start, began.start):
-                self._peers.notify(new.head, Meet(message.ring, other.pointer))
-                new = other.pointer
+        if old and old.head.id != sender.id:
+            report = await self._ask.describe(old)
+            if report and report.view.end == began.start and report.view.head.id != sender.id:
+                new = await self._better_predecessor(report.view.pointer, new, began.start)
+            elif between(old.start, new.start, began.start):
+                self._peers.notify(old.head, Nudge(message.ring))
         view = self._state.headed
         if view and view.start == began.start and not view.alone and view.predecessor != new:
             self._head.commit(replace(view, predecessor=new))
+
+    async def _better_predecessor(self, old: Pointer, new: Pointer, start: bytes) -> Pointer:
+        """Of two living claimants take the closer, unless only the other has a witness."""
+        best, other = (new, old) if between(old.start, new.start, start) else (old, new)
+        if not await self._ask.witness(best) and await self._ask.witness(other):
+            best, other = other, best
+        self._peers.notify(other.head, Meet(self._state.name, best))
+        return best
 
     async def _on_meet(self, sender: Credential, message: Meet) -> None:
         view = self._state.view
@@ -147,15 +162,21 @@ class Stabiliser:
         name, view = self._state.name, self._state.headed
         if view is None:
             return
-        if view.alone or other.alone or other.start == view.start:
-            if views.strength(other) > views.strength(view):
-                self._yield_to(view, other)
-            else:
-                self._peers.notify(other.head, Meet(name, view.pointer))
-        elif view.owns(other.start):
-            self._adopt(view, other)
-        elif len(view.members) == 1 and other.owns(view.start):
+        rival = view.alone or other.alone or other.start == view.start
+        if rival and views.strength(other) <= views.strength(view):
+            self._peers.notify(other.head, Meet(name, view.pointer))
+        elif not rival and len(view.members) == 1 and other.owns(view.start):
             self._yield_to(view, other)  # Its members have gone over already.
+        elif rival or view.owns(other.start):
+            upheld, latest = await self._upheld(other), self._state.headed
+            if latest is None or latest.term != view.term:
+                return
+            if upheld and rival:
+                self._yield_to(latest, other)
+            elif upheld:
+                self._adopt(latest, other)
+            elif not rival and len(other.members) == 1:
+                self._peers.notify(other.head, Meet(name, latest.pointer))  # It will yield.
         else:
             for owner in (await self._lookup.find(Find(name, (other.start,)))).views:
                 if owner.head.id != other.head.id:
@@ -166,7 +187,7 @@ class Stabiliser:
             self._peers.notify(winner.head, Meet(self._state.name, successor))
         self._head.dissolve(winner.pointer)
 
-    def _on_change(self, before: View | None) -> None:
+    def view_changed(self, before: View | None) -> None:
         view = self._state.headed
         if view is None:
             return
@@ -178,7 +199,7 @@ class Stabiliser:
         ):
             self._peers.notify(view.predecessor.head, Nudge(self._state.name))
 
-    def _on_lost(self, peer: bytes) -> None:
+    def peer_lost(self, peer: bytes) -> None:
         view = self._state.headed
         if view and view.successors and view.successors[0].head.id == peer:
             self._alarm.ring()

@@ -6,9 +6,11 @@ from random import Random
 import trio
 from msgspec.structs import replace
 
+from kdpnode.overlay import disclosure
 from kdpnode.overlay.rules import RingTiming, Rules
 from kdpnode.transport.channel import Declined
 from kdpnode.transport.peers import Peers
+from kdpnode.wire.limits import POINTER_CONTACTS
 from kdpnode.wire.links import Contact
 from kdpnode.wire.rings import Member, Pointer, View
 
@@ -54,6 +56,27 @@ class RingState:
             raise Declined("this peer has no cluster")
         return self.view
 
+    @property
+    def public(self) -> bool:
+        """Whether anyone may learn which cluster this peer is in. Pointers show the first few."""
+        view = self.view
+        if view is None or not self.rules.hides_members:
+            return True
+        return view.rank(self.me.id) < POINTER_CONTACTS
+
+    def shown_to(self, peer: bytes) -> View:
+        """Return as much of the view as `peer` may see, or decline."""
+        view = self.view_or_decline()
+        if view.member(peer):
+            return disclosure.for_members(view, self.rules)(peer)
+        return self.shown_to_anyone()
+
+    def shown_to_anyone(self) -> View:
+        view = self.view_or_decline()
+        if not self.public:
+            raise Declined("this peer does not say which cluster it is in")
+        return disclosure.for_outsider(view, self.rules)
+
     def admits(self, member: Member) -> bool:
         """Whether the fields of an entry agree with one another."""
         key = self.rules.key_for(member.id, member.anchor)
@@ -71,6 +94,11 @@ class RingState:
         """Whether this peer's own lease holds. After a sleep, the head may have dropped it."""
         return self.headed is not None or trio.current_time() < self._lease_ends_at
 
+    @property
+    def silent_s(self) -> float:
+        """How long ago this peer's own lease ended."""
+        return trio.current_time() - self._lease_ends_at
+
     def heard_from_head(self) -> None:
         if self.view:
             lapsed, self._lease_ends_at = not self.in_touch, self.lease_end(self.view, self.me.id)
@@ -80,7 +108,7 @@ class RingState:
     def want(self, me: Member) -> None:
         if me != self.me:
             self.me = me
-            self.announce(self.view)
+            self._announce(self.view)
 
     def install(self, view: View) -> None:
         before, self.view = self.view, view
@@ -89,27 +117,27 @@ class RingState:
             self.heard_from_head()
         known = [member.contact for member in before.members] if before else []
         listed = [member.contact for member in view.members]
-        if before is None or (before.term, len(known)) != (view.term, len(listed)):
+        if before is None or (before.term, before.size) != (view.term, view.size):
             self.resized_at = trio.current_time()
         if listed != known:
             old = {self.me.contact, *known}
             seen = listed if before else [*(pointer.head for pointer in view.fingers), *listed]
             self.peers.book.remember(c for c in seen if c not in old and c.id != self.me.id)
-        self.announce(before)
+        self._announce(before)
 
     def lose(self, hint: Pointer | None = None) -> None:
         """Leave this peer without a cluster, so that it joins one anew."""
         before, self.view, self.listed = self.view, None, None
         pointers = [hint, before.pointer, *before.successors] if before else [hint]
         self.hints = [contact for pointer in pointers if pointer for contact in pointer.contacts]
-        self.announce(before)
+        self._announce(before)
 
     def wake(self) -> None:
-        """Let waiting queries try again."""
+        """Let those who wait on `changed` look again."""
         self.changed.set()
         self.changed = trio.Event()
 
-    def announce(self, before: View | None) -> None:
+    def _announce(self, before: View | None) -> None:
         self.wake()
         for callback in self.on_change:
             callback(before)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from kdpnode.geometry.sphere import Point
 from kdpnode.identity.charter import Charter
 from kdpnode.overlay.keys import clockwise, key_before, roundest
-from kdpnode.privacy.utpp import place_key, seated
+from kdpnode.privacy.utpp import COARSE_CELL_BITS, FIRST_CELL_BITS, coarse_key, place_key, seated
 from kdpnode.wire.rings import Member, RingName, View
 
 SPLIT_HEADROOM = 1.25  # Both halves of a cohort start with this times k, so they last a while.
@@ -17,12 +17,19 @@ class PlaceRules:
 
     def __init__(self, charter: Callable[[], Charter]) -> None:
         self._charter = charter
+        # The paper's own mechanism reads other clusters' rosters, with their positions.
+        self.hides_anchors = self.hides_members = charter().mechanism != "paper"
 
     def key_for(self, peer: bytes, anchor: Point | None) -> bytes:
-        return place_key(anchor, peer)
+        return coarse_key(anchor, peer) if self.hides_anchors else place_key(anchor, peer)
+
+    def key_of(self, member: Member) -> bytes:
+        return member.key
 
     def arrange(self, view: View) -> tuple[Member, ...]:
-        return seated(view, self._charter().slots)
+        return seated(
+            view, self._charter().slots, COARSE_CELL_BITS if self.hides_anchors else FIRST_CELL_BITS
+        )
 
     def cut(self, view: View, leased: Sequence[Member]) -> bytes | None:
         alpha = self._charter().alpha
@@ -37,12 +44,17 @@ class PlaceRules:
 
 class CohortRules:
     name: RingName = "cohort"
+    hides_anchors = True
+    hides_members = False
 
     def __init__(self, charter: Callable[[], Charter]) -> None:
         self._charter = charter
 
     def key_for(self, peer: bytes, anchor: Point | None) -> bytes:
         return peer
+
+    def key_of(self, member: Member) -> bytes:
+        return member.id
 
     def arrange(self, view: View) -> tuple[Member, ...]:
         return view.members

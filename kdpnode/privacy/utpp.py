@@ -2,6 +2,9 @@
 
 A cell is a key prefix. Hilbert order nests, so sorting a full cell anew only lengthens that cell's
 prefix, and changes no ID outside it.
+
+Under `cohort` a key holds only a cell of several kilometres, and then the id. Range boundaries are
+public, and a seat shows who else is in its cell, so neither may depend on anything finer.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,11 +14,12 @@ import s2cell
 from msgspec.structs import replace
 
 from kdpnode.geometry.sphere import Point
-from kdpnode.overlay.keys import KEY_BITS
+from kdpnode.overlay.keys import KEY_BITS, to_key
 from kdpnode.wire.rings import Member, View
 
 FIRST_CELL_BITS = 3 + 2 * 16  # An S2 face and 16 levels: about 140 m across.
 FIRST_CELL_SIDE_M = 140.0
+COARSE_CELL_BITS = 3 + 2 * 11  # 3 to 5 km across.
 
 _NOWHERE = b"\xff"  # S2 has six faces, so no anchor's key starts with this.
 
@@ -28,6 +32,15 @@ def place_key(anchor: Point | None, peer: bytes = bytes(16)) -> bytes:
     return leaf.to_bytes(8) + peer[:8]
 
 
+def coarse_key(anchor: Point | None, peer: bytes) -> bytes:
+    """Return the coarse cell that holds the anchor, then bits of the id."""
+    if anchor is None:
+        return place_key(None, peer)
+    spare = KEY_BITS - COARSE_CELL_BITS
+    cell = int.from_bytes(place_key(anchor)) >> spare << spare
+    return to_key(cell | int.from_bytes(peer) >> COARSE_CELL_BITS)
+
+
 def cell_name(key: bytes, bits: int) -> str:
     spare = KEY_BITS - min(bits, KEY_BITS)
     return f"{int.from_bytes(key) >> spare << spare:032x}/{bits}"
@@ -37,12 +50,14 @@ def cell_side_m(bits: int) -> float:
     return float(FIRST_CELL_SIDE_M / 2 ** ((bits - FIRST_CELL_BITS) / 2))
 
 
-def seated(view: View, slots: int) -> tuple[Member, ...]:
-    """Give every member a seat (prefix length, slot), keeping all the seats that can be kept."""
+def seated(view: View, slots: int, first_bits: int = FIRST_CELL_BITS) -> tuple[Member, ...]:
+    """Give each member whose key is known a seat (prefix length, slot), keeping all that can be."""
     cuts = [] if view.alone else [int.from_bytes(view.start), int.from_bytes(view.end)]
-    in_order = sorted(view.members, key=lambda member: member.key)
-    seats = dict(_seats(in_order, FIRST_CELL_BITS, cuts, slots))
-    return tuple(m if m.seat == seats[m.id] else replace(m, seat=seats[m.id]) for m in view.members)
+    in_order = sorted((m for m in view.members if m.key), key=lambda member: member.key)
+    seats = dict(_seats(in_order, first_bits, cuts, slots))
+    return tuple(
+        m if m.seat == seats.get(m.id) else replace(m, seat=seats.get(m.id)) for m in view.members
+    )
 
 
 def _seats(

@@ -20,8 +20,9 @@ class End:
 
     other: "End"
 
-    def __init__(self, owner: "Host", peer: Credential) -> None:
+    def __init__(self, owner: "Host", peer: Credential, via: "Host | None" = None) -> None:
         self.peer = peer
+        self._via = via  # The forwarder that splices the stream.
         self.host: str | None = None
         self.address = owner.address
         self.inbox: deque[Piece] = deque()
@@ -75,6 +76,14 @@ class End:
                 if self._lingering_bytes <= 0:
                     outbox.appendleft(None)
         outbox.clear()
+
+    def reachable(self) -> bool:
+        """Whether what the other end sends gets here now."""
+        passes, via = self._owner.network.passes, self._via
+        if via is None:
+            return passes(self.other.address, self.address)
+        hops = (self.other.address, via.address), (via.address, self.address)
+        return via.peers is not None and all(passes(*hop) for hop in hops)
 
     def take_in(self) -> None:
         if self._owner.silent:
@@ -143,6 +152,24 @@ class Host:
         self.silent = False
 
     async def dial(self, contact: Contact) -> Channel:
+        there, via = await self._reach(contact), None
+        if contact.forwarder:
+            via, there = there, await self._splice(there, contact.id)
+        if there.peers is None or self.peers is None:
+            raise Unreachable("nothing listens there")
+        ours, theirs = End(self, there.credential, via), End(there, self.credential, via)
+        ours.other, theirs.other = theirs, ours
+        there.peers.adopt(theirs)
+        return ours
+
+    async def _splice(self, via: "Host", target: bytes) -> "Host":
+        """A forwarder splices streams only to linked peers. If it dies, the streams stall."""
+        link = via.peers and via.peers.link(target)
+        if not link or not isinstance(link.channel, End):
+            raise Unreachable("that peer is not linked to this forwarder")
+        return await via._reach(Contact(target, link.channel.other.address))
+
+    async def _reach(self, contact: Contact) -> "Host":
         network = self.network
         while True:
             round_trips_s = (2 * network.latency_s(self.address, contact.address) for _ in range(2))
@@ -152,9 +179,6 @@ class Host:
             if all(network.passes(*route) for route in routes) and not (there and there.silent):
                 break
             await trio.sleep(1.0)  # TCP sends its SYN again.
-        if there is None or there.peers is None or self.peers is None:
+        if there is None or there.peers is None:
             raise Unreachable("nothing listens there")
-        ours, theirs = End(self, there.credential), End(there, self.credential)
-        ours.other, theirs.other = theirs, ours
-        there.peers.adopt(theirs)
-        return ours
+        return there

@@ -60,6 +60,8 @@ class StreamEnd(Protocol):
     @property
     def other(self) -> "StreamEnd": ...
 
+    def reachable(self) -> bool: ...
+
     def take_in(self) -> None: ...
 
 
@@ -138,7 +140,7 @@ class Network:
         self._hand_in(end)
 
     def _hand_in(self, end: StreamEnd) -> None:
-        if self.passes(end.other.address, end.address):
+        if end.reachable():
             end.take_in()
         else:
             self._holding[end] = None

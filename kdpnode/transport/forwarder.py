@@ -1,4 +1,4 @@
-"""Splice streams for peers behind NAT. TLS runs end to end, so a forwarder reads nothing.
+"""Splice streams for peers that cannot be dialled. TLS runs end to end, past the forwarder.
 
 The dialler asks for a ticket, and gets it once the target has accepted the same one on its link.
 Each then opens a connection to the forwarder and shows the ticket in place of a TLS handshake.
@@ -46,7 +46,7 @@ class Forwarder:
         load = self._running + Counter(s.dialler for s in self._offered.values())
         if load.total() >= limits.MAX_SPLICES or load[sender.id] >= limits.MAX_SPLICES_PER_PEER:
             raise Declined("too many splices")
-        ticket = Ticket(secrets.token_bytes(KEY_BYTES))
+        ticket = Ticket(secrets.token_bytes(KEY_BYTES), self._peers.contact.address)
         self._offered[ticket.token] = _Splice(sender.id, now + limits.DIAL_S)
         # A call, so that a target that has gone is found out once, and then refused at once.
         with suppress(Unreachable):

@@ -72,7 +72,6 @@ class SocketTransport:
         self._advertise = advertise
         self._handshakes = _Handshakes()
         self._dialled: WeakKeyDictionary[Channel, str] = WeakKeyDictionary()  # At which address.
-        self._forwarded: WeakKeyDictionary[Channel, bytes] = WeakKeyDictionary()  # By whom, to us.
         self._host, self._port = listener.getsockname()[:2]
         self.listening = format_address(self._host, self._port)
 
@@ -84,7 +83,6 @@ class SocketTransport:
         self._forwarder = Forwarder(peers)
         self._reachability = Reachability(peers, self, self._dialled, self._port)
         peers.handle(Ticket, self._on_ticket)
-        peers.on_moved.append(self._leave_old_forwarder)
         async with trio.open_nursery() as self._nursery:
             self._nursery.start_soon(self._accept)  # First, or no dial back would be answered.
             if self._advertise or ipaddress.ip_address(self._host).is_loopback:
@@ -119,30 +117,19 @@ class SocketTransport:
         raise Unreachable(f"its forwarder failed: {errors[contact.forwarder]}")
 
     def _on_ticket(self, sender: Credential, ticket: Ticket) -> None:
+        """Any linked peer may forward: two peers that cannot reach each other go through a third."""
         me = self._peers.contact
-        if sender.id != me.forwarder:
-            raise Declined("not this node's forwarder")
+        said = me.address if sender.id == me.forwarder else ticket.address
         scope = self._handshakes.admit(sender.id.hex())
         if scope is None:
             raise Declined("too many handshakes")
-        self._nursery.start_soon(self._answer_ticket, me.address, sender.id, ticket, scope)
+        address = self._reachability.address_of(Contact(sender.id, said))
+        self._nursery.start_soon(self._answer_ticket, address, ticket, scope)
 
-    async def _answer_ticket(
-        self, address: str, forwarder: bytes, ticket: Ticket, scope: trio.CancelScope
-    ) -> None:
+    async def _answer_ticket(self, address: str, ticket: Ticket, scope: trio.CancelScope) -> None:
         with scope, suppress(Unreachable):
-            channel = await self._splice(address, ticket, server=True)
-            self._forwarded[channel] = forwarder
-            self._peers.adopt(channel)
-            self._leave_old_forwarder()  # In case it changed meanwhile.
+            self._peers.adopt(await self._splice(address, ticket, server=True))
         self._handshakes.end(scope)
-
-    def _leave_old_forwarder(self) -> None:
-        """Rosters bar only a present forwarder from being head, so a past one must see nothing."""
-        present = self._peers.contact.forwarder
-        for link in self._peers.links():
-            if self._forwarded.get(link.channel, present) != present:
-                link.close("this node has left that forwarder")
 
     async def _splice(self, address: str, ticket: Ticket, *, server: bool) -> Channel:
         sock = await _connect(address)

@@ -12,9 +12,11 @@ MAX_FILTER_BYTES = 512  # All names and values together, in UTF-8.
 MAX_MEMBERS = 2048
 MAX_LOOKUP_KEYS = 128
 MAX_HOPS = 64
+MAX_LEASES = 256  # In one message.
 SUCCESSORS = 8
 MAX_FINGERS = 64
 POINTER_CONTACTS = 3
+SUCCESSION_CONTACTS = 5  # Every member has the addresses of this many, the head included.
 MAX_GROUP = 256  # Noise points in one request under `paper`.
 MAX_STANDING = 32
 

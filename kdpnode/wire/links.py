@@ -75,3 +75,4 @@ class Ticket(Message, frozen=True):
     """Goes to both ends of a splice, which each show it on a new connection."""
 
     token: Key
+    address: Address = ""  # The forwarder's.

@@ -7,7 +7,9 @@ from msgspec import Meta
 from kdpnode.geometry.sphere import Point
 from kdpnode.wire.codec import Message, Record
 from kdpnode.wire.limits import (
+    KEY_BYTES,
     MAX_FINGERS,
+    MAX_LEASES,
     MAX_LOOKUP_KEYS,
     MAX_MEMBERS,
     POINTER_CONTACTS,
@@ -19,10 +21,10 @@ RingName: TypeAlias = Literal["place", "cohort"]
 
 
 class Member(Record, frozen=True):
-    """One entry of a roster."""
+    """One entry of a roster. Key, anchor and seat are blank where they are withheld."""
 
     contact: Contact
-    key: Key
+    key: Annotated[bytes, Meta(max_length=KEY_BYTES)]
     willing: bool = True  # It may be made a keeper.
     placed: bool = False  # It has a position.
     anchor: Point | None = None
@@ -34,7 +36,7 @@ class Member(Record, frozen=True):
 
 
 class Pointer(Record, frozen=True):
-    """Where a cluster was last seen to start, and the first few in its line. Only a hint."""
+    """Where a cluster was last seen to start, and the first few in its succession. Only a hint."""
 
     start: Key
     contacts: Annotated[tuple[Contact, ...], Meta(min_length=1, max_length=POINTER_CONTACTS)]
@@ -47,7 +49,7 @@ class Pointer(Record, frozen=True):
 class View(Message, frozen=True):
     """A cluster as its head last wrote it. It owns the keys from `start` up to `end`.
 
-    The roster is in line of succession: head, heir, and so on. A cluster with no successors is
+    The roster is in order of succession: head, heir, and so on. A cluster with no successors is
     alone, and owns every key.
     """
 
@@ -59,6 +61,7 @@ class View(Message, frozen=True):
     predecessor: Pointer | None = None
     successors: Annotated[tuple[Pointer, ...], Meta(max_length=SUCCESSORS)] = ()
     fingers: Annotated[tuple[Pointer, ...], Meta(max_length=MAX_FINGERS)] = ()
+    unlisted: Annotated[int, Meta(ge=0, le=MAX_MEMBERS)] = 0  # Members whose entries are withheld.
 
     @property
     def head(self) -> Contact:
@@ -67,6 +70,10 @@ class View(Message, frozen=True):
     @property
     def heir(self) -> bytes | None:
         return self.members[1].id if len(self.members) > 1 else None
+
+    @property
+    def size(self) -> int:
+        return len(self.members) + self.unlisted
 
     @property
     def stamp(self) -> tuple[int, bytes, int]:
@@ -89,15 +96,20 @@ class View(Message, frozen=True):
     def member(self, peer: bytes) -> Member | None:
         return next((m for m in self.members if m.contact.id == peer), None)
 
+    def rank(self, peer: bytes) -> int:
+        """Return a listed peer's place in the succession. The head's is 0."""
+        return [member.contact.id for member in self.members].index(peer)
+
 
 class Find(Message, frozen=True):
-    """Asks for the clusters that own `keys`: their whole rosters, or the first few in line."""
+    """Asks for the clusters that own `keys`. Only a ring that hides nothing gives `rosters`."""
 
     ring: RingName
     keys: Annotated[tuple[Key, ...], Meta(max_length=MAX_LOOKUP_KEYS)]
     rosters: bool = False
     origin: Key | None = None  # Where the previous hop's range starts.
     hops: Count = 0
+    pointers: bool = False  # Keep the owners' pointers in their views.
 
 
 class Found(Message, frozen=True):
@@ -128,7 +140,7 @@ class Leave(Message, frozen=True):
 
 
 class Publish(Message, frozen=True):
-    """Hands a member its view. As a call, `Ok` means that it follows it, and renews its lease."""
+    """A head hands a member its view. As a call, `Ok` renews the member's lease."""
 
     ring: RingName
     view: View
@@ -142,13 +154,13 @@ class Evict(Message, frozen=True):
 
 
 class Suspect(Message, frozen=True):
-    """Tells someone earlier in the line that the head is silent. The reply is its view."""
+    """Tells another member that the head is silent. The reply is its view."""
 
     ring: RingName
 
 
 class Describe(Message, frozen=True):
-    """Asks any peer for its view, with the roster cut to the first few in line."""
+    """Asks a peer for its view, with the roster cut to the first few in the succession."""
 
     ring: RingName
 
@@ -174,7 +186,7 @@ class Meet(Message, frozen=True):
 
 
 class Merge(Message, frozen=True):
-    """A head offers its whole cluster to a neighbour."""
+    """A head offers its cluster to a neighbour. After `Ok`, it sends its members there."""
 
     ring: RingName
     view: View
@@ -192,3 +204,27 @@ class StandIn(Message, frozen=True):
     """The reply to both: another peer's anchor, rounded, if there is one within reach."""
 
     point: Point | None
+
+
+class Lease(Record, frozen=True):
+    """A cohort member's signature that it is there until `ends_at`, in seconds since 1970."""
+
+    id: Key
+    ends_at: Count
+    signature: Annotated[bytes, Meta(min_length=64, max_length=64)]
+    certificate: Annotated[bytes, Meta(max_length=2048)] = b""  # If the receiver lacks it.
+
+
+class RenewLease(Message, frozen=True):
+    """A member gives its head its lease for a range, and says whose certificates it has."""
+
+    start: Key
+    end: Key
+    lease: Lease
+    certificates: Annotated[tuple[Key, ...], Meta(max_length=MAX_MEMBERS)]
+
+
+class Leases(Message, frozen=True):
+    """A head passes on the leases that a member does not have yet."""
+
+    leases: Annotated[tuple[Lease, ...], Meta(max_length=MAX_LEASES)]
