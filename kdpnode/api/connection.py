@@ -16,7 +16,6 @@ from kdpnode.api.routing import Guard, Response, Routes, dispatch, problem_respo
 from kdpnode.errors import KdpError
 
 TRANSFER_TIMEOUT_S = 10  # To send a request from its first byte, or to take more of a response.
-IDLE_TIMEOUT_S = 120
 LINGER_S = 1
 READ_BYTES = 64 * 1024
 
@@ -53,7 +52,7 @@ class Connection:
         """Return when the connection should be closed. Raises OSError if the client has gone."""
         with self._lifetime:
             while await self._request_begins() and await self._answer_next():
-                pass
+                self._idle_since = trio.current_time()
 
     async def refuse(self, error: KdpError, request: Request | None = None) -> None:
         """Answer a request that was not read to its end."""
@@ -66,12 +65,11 @@ class Connection:
     async def _request_begins(self) -> bool:
         parser = self._parser
         if parser.requests or parser.in_head or parser.error:
+            self._idle_since = inf
             await trio.lowlevel.checkpoint()  # Pipelined requests take turns with other work.
             return True
-        self._idle_since = trio.current_time()
-        self._lifetime.deadline = self._idle_since + IDLE_TIMEOUT_S
         data = await self._receive()
-        self._idle_since = self._lifetime.deadline = inf
+        self._idle_since = inf
         parser.feed(data)
         return bool(data)
 

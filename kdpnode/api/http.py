@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 256  # For each listener, so a stranger on loopback cannot crowd out the owner.
 DESCRIPTOR_SHARE = 8  # A listener takes at most one in this many, and leaves the rest for peers.
+IDLE_TIMEOUT_S = 120
 REFUSAL_S = 0.1  # Nobody else is accepted meanwhile.
 OUT_OF_DESCRIPTORS_PAUSE_S = 0.5
 
@@ -51,6 +52,7 @@ async def serve(
             connections.discard(connection)
 
     async with trio.open_nursery() as nursery:
+        nursery.start_soon(_close_idle, connections)
         while True:
             connected, client = await _accept(listener)
             connection = Connection(connected, client, routes, guard)
@@ -66,6 +68,18 @@ async def serve(
                 cause = f"at most {limit} connections may be in use at once"
                 await connection.refuse(problems.TooManyConnections(cause))
     raise AssertionError
+
+
+async def _close_idle(connections: set[Connection]) -> NoReturn:
+    """One timer serves all connections, since setting one at every request is costly."""
+    while True:
+        earliest = min([trio.current_time(), *map(Connection.idle_since, connections)])
+        await trio.sleep_until(earliest + IDLE_TIMEOUT_S)
+        now = trio.current_time()
+        for connection in list(connections):
+            if connection.idle_since() + IDLE_TIMEOUT_S <= now:
+                connection.close()
+                connections.remove(connection)
 
 
 def _connection_limit() -> int:

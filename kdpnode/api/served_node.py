@@ -29,7 +29,10 @@ class ServedNode(Protocol):
 
     async def point(self, provider: str | None, /) -> PointAnswer: ...
 
-    async def in_box(self, provider: str, box: Box | None, /) -> list[Feature]: ...
+    async def in_box(
+        self, provider: str, box: Box | None, offset: int, limit: int, /
+    ) -> tuple[list[Feature], int]:
+        """Return a page of the places that touch `box`, and how many do. None is all."""
 
     def atlas_status(self) -> AtlasStatus: ...
 

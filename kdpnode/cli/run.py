@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from setproctitle import setproctitle
 
 from kdpnode.address import format_address, parse_address
+from kdpnode.daemon.process import without_collections
 from kdpnode.daemon.settings import DEFAULT_LISTEN, Settings, load_settings
 from kdpnode.errors import BadInput
 from kdpnode.geometry.text import parse_point
@@ -107,10 +108,10 @@ def run(home: Home, /, position: str | None, unset: tuple[str, ...], **flags: An
         setproctitle(f"kdp --home {home.path} run")
     settings = _changed(load_settings(home), given, unset)
 
-    # Help and mistakes need not wait for numpy.
-    from kdpnode.daemon.run import run_daemon
-    from kdpnode.positions.gpx import read_gpx
-    from kdpnode.positions.nmea import check_nmea
+    with without_collections():  # Imported here, so that help and mistakes need not wait for numpy.
+        from kdpnode.daemon.run import run_daemon
+        from kdpnode.positions.gpx import read_gpx
+        from kdpnode.positions.nmea import check_nmea
 
     for name, check in {"gpx": read_gpx, "nmea": check_nmea}.items():
         if name in given:  # Before any peer is troubled.

@@ -1,15 +1,17 @@
 """The client for trio and asyncio."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 from typing import Self, Unpack
 
 import anyio
 from anyio.abc import ByteStream
 
 from kdpnode.client import calls
-from kdpnode.client.endpoint import READ_BYTES, Endpoint
+from kdpnode.client.endpoint import FAILURES, READ_BYTES, Endpoint
 from kdpnode.client.exchange import Exchange, OnProblem, Result
 from kdpnode.client.queries import QueryOptions, Terms, make_query
+from kdpnode.errors import KdpError
 from kdpnode.geometry.sphere import Point
 from kdpnode.schema import (
     Answer,
@@ -47,19 +49,10 @@ class AsyncClient(Endpoint[ByteStream]):
         **options: Unpack[QueryOptions],
     ) -> AsyncIterator[Answer]:
         exchange = calls.watch(make_query(filter, *terms, **options))
-        with self._explaining_failures(), anyio.fail_after(self._timeout_s):
-            stream = await self._connect()
-        try:
-            with self._explaining_failures(), anyio.fail_after(self._timeout_s):
-                await _send(stream, exchange.request(self._headers))
-            while True:
-                with self._explaining_failures(), anyio.fail_after(self._silence_s):
-                    exchange.feed(await _receive(stream))
-                    lines = exchange.take_lines()
+        async with aclosing(self._batches(exchange)) as batches:
+            async for lines in batches:
                 for answer in exchange.results(lines, on_problem):
                     yield answer
-        finally:
-            await anyio.aclose_forcefully(stream)
 
     async def categories(
         self, key: str | None = None, *, provider: str | None = None
@@ -96,14 +89,33 @@ class AsyncClient(Endpoint[ByteStream]):
         await self.aclose()
 
     async def _make(self, exchange: Exchange[Result]) -> Result:
-        with self._explaining_failures(), anyio.fail_after(self._timeout_s):
-            if idle := self._take_idle():
-                try:
-                    return await self._carry(exchange, idle)
-                except ConnectionError:  # The node closed it while it was idle.
-                    if exchange.begun:
-                        raise
-            return await self._carry(exchange, await self._connect())
+        try:
+            with anyio.fail_after(self._timeout_s):
+                if idle := self._take_idle():
+                    try:
+                        return await self._carry(exchange, idle)
+                    except ConnectionError:  # The node closed it while it was idle.
+                        if exchange.begun:
+                            raise
+                return await self._carry(exchange, await self._connect())
+        except FAILURES as error:
+            raise self._unreachable(error) from None
+
+    async def _batches(
+        self, exchange: Exchange[Result]
+    ) -> AsyncGenerator[list[Result | KdpError], None]:
+        try:
+            with anyio.fail_after(self._timeout_s):
+                stream = await self._connect()
+            async with stream:
+                with anyio.fail_after(self._timeout_s):
+                    await _send(stream, exchange.request(self._headers))
+                while True:
+                    with anyio.fail_after(self._silence_s):
+                        exchange.feed(await _receive(stream))
+                    yield exchange.take_lines()
+        except FAILURES as error:
+            raise self._unreachable(error) from None
 
     async def _connect(self) -> ByteStream:
         if isinstance(self._address, str):

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Self, Unpack
 
 from kdpnode.client import calls
-from kdpnode.client.endpoint import READ_BYTES, Endpoint
+from kdpnode.client.endpoint import FAILURES, READ_BYTES, Endpoint
 from kdpnode.client.exchange import Exchange, OnProblem, Result
 from kdpnode.client.queries import QueryOptions, Terms, make_query
+from kdpnode.errors import KdpError
 from kdpnode.geometry.sphere import Point
 from kdpnode.schema import (
     Answer,
@@ -54,17 +55,8 @@ class Client(Endpoint[socket.socket]):
         A problem that may pass, such as a lost fix, goes to `on_problem`, or else is raised.
         """
         exchange = calls.watch(make_query(filter, *terms, **options))
-        with self._explaining_failures():
-            stream = self._connect()
-        with stream:
-            with self._explaining_failures():
-                stream.settimeout(self._silence_s)
-                stream.sendall(exchange.request(self._headers))
-            while True:
-                with self._explaining_failures():
-                    exchange.feed(stream.recv(READ_BYTES))
-                    lines = exchange.take_lines()
-                yield from exchange.results(lines, on_problem)
+        for lines in self._batches(exchange):
+            yield from exchange.results(lines, on_problem)
 
     def categories(self, key: str | None = None, *, provider: str | None = None) -> Categories:
         """Count the properties and kinds of place near the device, or the values of `key`."""
@@ -103,15 +95,27 @@ class Client(Endpoint[socket.socket]):
         self.close()
 
     def _make(self, exchange: Exchange[Result]) -> Result:
-        deadline = time.monotonic() + self._timeout_s
-        with self._explaining_failures():
+        try:
             if idle := self._take_idle():
                 try:
-                    return self._carry(exchange, idle, deadline)
+                    return self._carry(exchange, idle)
                 except ConnectionError:  # The node closed it while it was idle.
                     if exchange.begun:
                         raise
-            return self._carry(exchange, self._connect(), deadline)
+            return self._carry(exchange, self._connect())
+        except FAILURES as error:
+            raise self._unreachable(error) from None
+
+    def _batches(self, exchange: Exchange[Result]) -> Iterator[list[Result | KdpError]]:
+        try:
+            with self._connect() as stream:
+                stream.sendall(exchange.request(self._headers))
+                stream.settimeout(self._silence_s)
+                while True:
+                    exchange.feed(stream.recv(READ_BYTES))
+                    yield exchange.take_lines()
+        except FAILURES as error:
+            raise self._unreachable(error) from None
 
     def _connect(self) -> socket.socket:
         stream = socket.socket(socket.AF_UNIX if isinstance(self._address, str) else socket.AF_INET)
@@ -123,17 +127,18 @@ class Client(Endpoint[socket.socket]):
             raise
         return stream
 
-    def _carry(self, exchange: Exchange[Result], stream: socket.socket, deadline: float) -> Result:
-        def in_time() -> socket.socket:
-            if (left_s := deadline - time.monotonic()) <= 0:
-                raise TimeoutError
-            stream.settimeout(left_s)
-            return stream
-
+    def _carry(self, exchange: Exchange[Result], stream: socket.socket) -> Result:
+        deadline = time.monotonic() + self._timeout_s
         try:
-            in_time().sendall(exchange.request(self._headers))
+            if stream.gettimeout() != self._timeout_s:  # Setting it costs a system call.
+                stream.settimeout(self._timeout_s)
+            stream.sendall(exchange.request(self._headers))
+            exchange.feed(stream.recv(READ_BYTES))
             while not exchange.complete:
-                exchange.feed(in_time().recv(READ_BYTES))
+                if (left_s := deadline - time.monotonic()) <= 0:
+                    raise TimeoutError
+                stream.settimeout(left_s)
+                exchange.feed(stream.recv(READ_BYTES))
         finally:
             if exchange.reusable:
                 self._idle.append(stream)

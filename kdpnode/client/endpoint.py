@@ -1,8 +1,7 @@
 """What both clients share: where the node is, the idle connections, and why it is unreachable."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Generic, TypeAlias, TypeVar
 
 import httptools
@@ -15,6 +14,8 @@ from kdpnode.storage.home import Home, default_home
 TIMEOUT_S = 30.0
 READ_BYTES = 1 << 16
 MIN_SILENCE_S = 60.0  # A watch gets a line every 15 s, unless a query is waiting for tiles.
+
+FAILURES = (OSError, httptools.HttpParserError, msgspec.DecodeError)
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Stream = TypeVar("_Stream")
@@ -88,23 +89,19 @@ class Endpoint(Generic[_Stream]):
             return f"It has joined no network: see kdp join, or try kdp demo. {step}"
         return step
 
-    @contextmanager
-    def _explaining_failures(self) -> Iterator[None]:
-        try:
-            yield
-        except (FileNotFoundError, ConnectionRefusedError):
+    def _unreachable(self, error: Exception) -> NodeUnreachable:
+        """Explain one of `FAILURES`."""
+        if isinstance(error, FileNotFoundError | ConnectionRefusedError):
             problem = f"No node is running {self._where}. {self._how_to_start()}"
-        except TimeoutError:
+        elif isinstance(error, TimeoutError):
             problem = f"The node {self._where} did not answer within {self._timeout_s:g} s."
-        except ConnectionError:
+        elif isinstance(error, ConnectionError):
             problem = f"The node {self._where} stopped before it answered. See its log."
-        except OSError as error:
+        elif isinstance(error, OSError):
             problem = f"Cannot reach the node {self._where}: {error.strerror or error}"
-        except (httptools.HttpParserError, msgspec.DecodeError):
+        else:
             problem = (
                 f"What answers {self._where} is not a node of this version. "
                 "After an upgrade, restart the node."
             )
-        else:
-            return
-        raise NodeUnreachable(problem) from None
+        return NodeUnreachable(problem)

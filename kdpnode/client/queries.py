@@ -6,10 +6,8 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 
 from kdpnode.errors import BadInput
 from kdpnode.geometry.sphere import Point
-from kdpnode.schema import Near, Query
+from kdpnode.schema import DEFAULT_WITHIN_M, Near, Query
 from kdpnode.schema.conditions import split_terms
-
-DEFAULT_WITHIN_M = 1000.0
 
 # Properties and their plain values, a word or a condition as `kdp query` takes it, or a query.
 Terms: TypeAlias = Mapping[str, str] | str | Query | None

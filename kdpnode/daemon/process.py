@@ -1,6 +1,7 @@
 """What a process needs from the system. Every command imports it, so it stays light."""
 
 import fcntl
+import gc
 import os
 import resource
 from collections.abc import Iterator
@@ -32,6 +33,17 @@ def hold_lock(home: Home) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """Import inside this. Modules make many objects and no garbage, so collecting is wasted."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def raise_descriptor_limit() -> None:

@@ -12,7 +12,7 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from kdpnode import errors
-from kdpnode.api import connection, http
+from kdpnode.api import http
 from kdpnode.client import AsyncClient, Client, NodeUnreachable
 from kdpnode.schema import LayerRequest, Near, Query
 from tests.api.served import a_status, an_answer, read_to_end
@@ -118,7 +118,7 @@ async def test_it_reconnects_after_the_server_closed_an_idle_connection(api, con
     await call("status")
     async with await trio.open_unix_socket(api.home.socket) as later:
         await wait_all_tasks_blocked()
-        mock_clock.jump(connection.IDLE_TIMEOUT_S)
+        mock_clock.jump(http.IDLE_TIMEOUT_S)
         await read_to_end(later)  # Once this one is closed, so is the client's.
     await call("query", within_m=5)
     assert len(api.node.queries) == 1
