@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from math import inf
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import trio
 
@@ -97,3 +97,28 @@ def backoff(first_s: float, cap_s: float) -> Iterator[float]:
     while True:
         yield first_s
         first_s = min(2 * first_s, cap_s)
+
+
+class Offload(Protocol):
+    """Runs slow work off the event loop: in a thread, or at once in the simulator."""
+
+    def __call__(self, work: Callable[[], R], /) -> Awaitable[R]: ...
+
+
+class Signal:
+    """Wakes all who wait at the moment. Each then looks again at what it is waiting for."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._waiting = trio.lowlevel.ParkingLot()
+
+    def fire(self) -> None:
+        self.count += 1
+        self._waiting.unpark_all()
+
+    async def wait(self, since: int | None = None) -> None:
+        """Return at once if it has fired since `count` was this."""
+        if since in (None, self.count):
+            await self._waiting.park()
+        else:
+            await trio.lowlevel.checkpoint()

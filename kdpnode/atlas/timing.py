@@ -14,9 +14,11 @@ class AtlasTiming:
     # provider can then tell more closely when a region's last member left.
     linger_periods: float = 3.0
     gather_s: float = 0.02  # Manifests that arrive within this are passed on together.
-    regroup_s: float = 300.0  # How often a head looks for stand-ins that have moved.
+    regroup_s: float = 60.0  # How often a head looks for stand-ins that have moved.
     # How often links between a head and a keeper, or two keepers, are used. Idle ones are closed.
     heartbeat_s: float = 60.0
     # A keeper whose provider has failed for this long passes its turn on. The fault may be its own.
     failing_s: float = 120.0
-    scrub_s: float = 600.0  # How often stored tiles are checked for damage, and old ones dropped.
+    scrub_s: float = (
+        60.0  # How often some stored tiles are checked for damage, and old ones dropped.
+    )

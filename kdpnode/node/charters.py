@@ -10,7 +10,7 @@ from kdpnode.transport.channel import Declined
 from kdpnode.transport.peers import Peers
 from kdpnode.wire.codec import ProtocolError
 from kdpnode.wire.limits import PROTOCOL_VERSION
-from kdpnode.wire.links import Hello, NewCharter
+from kdpnode.wire.links import Greeting, Hello, NewCharter
 
 log = logging.getLogger(__name__)
 
@@ -25,17 +25,16 @@ class Charters:
     ) -> None:
         self.latest = open_charter(signed, authority)
         self.on_change: list[Callable[[], None]] = []
-        self._signed = signed
+        self.signed = signed
         self._authority = authority
         self._wall_time = wall_time
         self._store = store
 
     def spread_over(self, peers: Peers) -> None:
         self._peers = peers
-        peers.on_linked.append(
-            lambda link: link.send(0, Hello(PROTOCOL_VERSION, self.latest.version))
-        )
-        peers.handle(Hello, self._on_hello)
+        peers.on_linked.append(lambda link: link.send(0, self._greeting()))
+        peers.handle(Greeting, self._on_greeting)
+        peers.handle(Hello, lambda *_: _check_protocol(1))
         peers.handle(NewCharter, self._on_charter)
 
     def objection(self, peer: Credential) -> str | None:
@@ -57,7 +56,7 @@ class Charters:
         if charter.version == held.version and charter != held:
             raise BadInput(f"this node has another charter that is also version {held.version}")
         if charter.version > held.version:
-            self.latest, self._signed = charter, signed
+            self.latest, self.signed = charter, signed
             log.info("charter %d is in force", charter.version)
             # A revoked peer is sent it too, so that it can tell its owner why it is cut off.
             for link in self._peers.links():
@@ -68,17 +67,29 @@ class Charters:
             self._store(signed)
         return self.latest.version
 
-    def _on_hello(self, sender: Credential, hello: Hello) -> None:
-        if hello.protocol_version != PROTOCOL_VERSION:
-            raise ProtocolError(f"protocol {hello.protocol_version} is not {PROTOCOL_VERSION}")
-        if hello.charter_version < self.latest.version:
-            self._peers.notify_if_linked(sender.id, NewCharter(self._signed))
+    def _greeting(self) -> Greeting:
+        return Greeting(PROTOCOL_VERSION, self.latest.version, max(0.0, self._wall_time()))
+
+    def _on_greeting(self, sender: Credential, greeting: Greeting) -> None:
+        _check_protocol(greeting.protocol_version)
+        self._peers.clock.hear(sender.id, greeting.time)
+        if greeting.charter_version < self.latest.version:
+            self._peers.notify_if_linked(sender.id, NewCharter(self.signed))
 
     def _on_charter(self, sender: Credential, message: NewCharter) -> None:
         try:
-            if message.signed != self._signed:
+            if message.signed != self.signed:
                 self.apply(message.signed)
         except BadInput as error:
             raise Declined(str(error)[:1000]) from error
         except KdpError as error:
             log.error("%s", error)
+
+
+def _check_protocol(theirs: int) -> None:
+    if theirs != PROTOCOL_VERSION:
+        old, new = sorted((theirs, PROTOCOL_VERSION))
+        raise ProtocolError(
+            f"one device speaks protocol {old} and the other {new}; "
+            f"upgrade kdpnode on the one that speaks {old}"
+        )

@@ -14,11 +14,13 @@ from kdpnode.errors import KdpError
 from kdpnode.identity.charter import ProviderSpec
 from kdpnode.identity.device import Identity, load_charter, load_identity, save_charter
 from kdpnode.node.memory import Memory
-from kdpnode.node.node import Node, World
+from kdpnode.node.node import Node
 from kdpnode.node.status import expiry_warning
+from kdpnode.node.world import ATLAS_BUDGET_BYTES, World
 from kdpnode.node.writer import Writer
 from kdpnode.providers.provider import Provider
 from kdpnode.providers.registry import make_provider, read_api_key
+from kdpnode.storage.folder import DiskFolder
 from kdpnode.storage.home import Home
 from kdpnode.storage.private import load, read_file
 from kdpnode.transport.sockets import SocketTransport, listen_on
@@ -30,10 +32,19 @@ WARNING_INTERVAL_S = 86_400.0
 
 
 class DeviceNode(Node):
-    def __init__(self, home: Home, identity: Identity, transport: SocketTransport) -> None:
+    def __init__(
+        self,
+        home: Home,
+        identity: Identity,
+        transport: SocketTransport,
+        *,
+        proxy: str | None,
+        metered: bool,
+        atlas_budget_bytes: int,
+    ) -> None:
         def provider(spec: ProviderSpec) -> Provider:
             api_key = partial(read_api_key, home.api_keys / spec.name)
-            return make_provider(spec.name, spec.kind, spec.url, api_key=api_key)
+            return make_provider(spec, api_key=api_key, proxy=proxy, contact=self.charter().contact)
 
         self.writer = Writer(home.state_file)
         world = World(
@@ -41,7 +52,12 @@ class DeviceNode(Node):
             random=SystemRandom(),
             wall_time=time.time,
             provider=provider,
+            offload=trio.to_thread.run_sync,
+            folder=lambda name: DiskFolder(home.path / name),
+            metered=metered,
+            atlas_budget_bytes=atlas_budget_bytes,
             store_memory=self.writer.submit,
+            flush_memory=self.writer.flush,
             store_charter=partial(save_charter, home),
         )
         memory = load(home.state_file, Memory) or Memory()
@@ -49,10 +65,6 @@ class DeviceNode(Node):
         self.listening = transport.listening
         self._home = home
         self._transport = transport
-
-    async def stored(self) -> None:
-        """Return once the last move would survive a crash."""
-        await self.writer.flush()
 
     async def follow_renewals(self) -> NoReturn:
         """Take up a renewed certificate without a restart, and warn while one is needed."""
@@ -72,7 +84,7 @@ class DeviceNode(Node):
 
     def _renew(self, identity: Identity) -> None:
         new, old = identity.credential, self.peers.me
-        if (new.id, new.role, new.seal_key) != (old.id, old.role, old.seal_key):
+        if new.id != old.id:
             raise KdpError("the home now holds another identity; restart the node to use it")
         self._transport.renew(identity)
         self.peers.me = new
@@ -80,11 +92,26 @@ class DeviceNode(Node):
 
 
 @asynccontextmanager
-async def open_node(home: Home, *, listen: str, advertise: str | None) -> AsyncIterator[DeviceNode]:
+async def open_node(
+    home: Home,
+    *,
+    listen: str,
+    advertise: str | None,
+    proxy: str | None = None,
+    metered: bool = False,
+    atlas_budget_bytes: int = ATLAS_BUDGET_BYTES,
+) -> AsyncIterator[DeviceNode]:
     """Run the node of `home`. However the block ends, the node says goodbye first."""
     identity = load_identity(home)
     with listen_on(listen) as listener:
-        node = DeviceNode(home, identity, SocketTransport(identity, listener, advertise))
+        node = DeviceNode(
+            home,
+            identity,
+            SocketTransport(identity, listener, advertise),
+            proxy=proxy,
+            metered=metered,
+            atlas_budget_bytes=atlas_budget_bytes,
+        )
         life = trio.CancelScope(shield=True)
 
         async def run(*, task_status: trio.TaskStatus[None]) -> None:

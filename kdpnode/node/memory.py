@@ -2,7 +2,9 @@
 
 from msgspec import Struct
 
+from kdpnode.atlas.areas import OwnLayer
 from kdpnode.geometry.sphere import Point
+from kdpnode.transport.clock import ClockMemory
 from kdpnode.wire.links import Contact
 
 
@@ -12,3 +14,5 @@ class Memory(Struct, frozen=True, kw_only=True):
     position: Point | None = None  # Only one that was given without a lifetime.
     source: str = "api"
     peers: tuple[Contact, ...] = ()
+    layers: tuple[OwnLayer, ...] = ()  # Those that this device has added to its atlas.
+    clock: ClockMemory = ClockMemory()

@@ -1,7 +1,6 @@
 """The device's position: its age, its expiry, and the anchor that stands for it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
 from typing import NoReturn
@@ -11,8 +10,6 @@ import trio
 from kdpnode.errors import NoPosition
 from kdpnode.geometry.sphere import Point
 from kdpnode.tasks import Alarm
-
-MAX_TRAIL = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,21 +26,21 @@ class PositionTracker:
         self._show = show
         self.fix: Fix | None = None
         self.anchor: Point | None = None
-        self._trails: list[list[Fix]] = []
         self._alarm = Alarm()
 
     def move(self, position: Point, ttl_s: float | None, source: str) -> None:
-        now, before = trio.current_time(), self.anchor
+        now = trio.current_time()
         self.fix = Fix(position, source, now, now + (inf if ttl_s is None else ttl_s))
         self.anchor = self._show(position)
-        if self.anchor != before:
-            for trail in self._trails:
-                if len(trail) < MAX_TRAIL:
-                    trail.append(self.fix)
         self._alarm.ring()
 
     def clear(self) -> None:
         self.fix, self.anchor = None, self._show(None)
+
+    def show_again(self) -> None:
+        """Work the anchor out anew, as after a change of the privacy radius."""
+        if self.fix and self.anchor:
+            self.anchor = self._show(self.fix.position)
 
     async def run(self) -> NoReturn:
         """Withdraw the anchor when the fix goes stale, so that the device stops counting."""
@@ -64,16 +61,3 @@ class PositionTracker:
                 f"the position from {self.fix.source} is stale: {now - self.fix.taken_at:.0f} s old"
             )
         return self.fix
-
-    @contextmanager
-    def trail(self) -> Iterator[list[Fix]]:
-        """Yield the present fix, and then collect the first fix under each new anchor.
-
-        A head that gets a query has one of these anchors, so one of these fixes is covered.
-        """
-        trail = [self.fresh()]
-        self._trails.append(trail)
-        try:
-            yield trail
-        finally:
-            self._trails = [other for other in self._trails if other is not trail]

@@ -1,29 +1,24 @@
-"""A query from the asker's side: round the question, ask until the rings allow it, and sift."""
+"""A query's way: the position, the tiles, the search, and a receipt."""
 
-from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
+import msgspec
 import trio
 
-from kdpnode.errors import (
-    KdpError,
-    NotCovered,
-    ProviderFailed,
-    Repairing,
-    TooManyQueries,
-    error_for,
-)
-from kdpnode.identity.charter import Charter, ProviderSpec
-from kdpnode.node.position import Fix, PositionTracker
-from kdpnode.privacy.gate import QUERIES_IN_FLIGHT, QUERIES_PER_S, QUERY_BURST
+from kdpnode.atlas.reading import Reading
+from kdpnode.geometry.sphere import Point
+from kdpnode.identity.charter import Charter
+from kdpnode.node.position import PositionTracker
 from kdpnode.privacy.mechanism import Mechanism
-from kdpnode.privacy.sieve import Sifted, read_results, sift
 from kdpnode.providers.registry import default_attribution
-from kdpnode.schema import MAX_WITHIN_M, PAPER_WARNING, Answer, Query, Receipt, ShownProbe
-from kdpnode.tasks import RateLimit, backoff
-from kdpnode.transport.channel import CallFailed
-from kdpnode.wire.codec import ProtocolError, unpack
-from kdpnode.wire.queries import Explanation, Outcome, Question, Results
+from kdpnode.schema import PAPER_WARNING, Query, Receipt
+from kdpnode.search.scope import scope_caveat
+from kdpnode.search.tile_set import Found, TileSet
+from kdpnode.tasks import Offload
+from kdpnode.transport.clock import NetworkClock
+
+_encode = msgspec.json.Encoder().encode
 
 
 class Asker:
@@ -32,95 +27,60 @@ class Asker:
         mechanism: Mechanism,
         tracker: PositionTracker,
         charter: Callable[[], Charter],
-        counters: Counter[str],
-        deadline_s: float,
+        clock: NetworkClock,
+        offload: Offload,
     ) -> None:
         self._mechanism = mechanism
         self._tracker = tracker
         self._charter = charter
-        self._counters = counters
-        self._deadline_s = deadline_s
-        self._rate = RateLimit(QUERIES_PER_S, QUERY_BURST)
-        self._turns = trio.Semaphore(QUERIES_IN_FLIGHT)
-        self.provider_errors: dict[str, str] = {}
+        self._clock = clock
+        self._offload = offload
 
-    async def query(self, query: Query) -> Answer:
+    async def query_json(self, query: Query) -> bytes:
         began_at = trio.current_time()
-        spec = self._charter().provider(query.provider)
-        if not self._rate.allows(began_at):
-            raise TooManyQueries(f"a node answers at most {QUERIES_PER_S:.0f} queries a second")
-        self._counters["queries_total"] += 1
-        try:
-            outcome, trail = await self._ask(self._charter().question(query))
-            if outcome.error:
-                raise error_for(*outcome.error)
-            answer = self._answer(query, spec, outcome, trail)
-        except (KdpError, ProtocolError) as error:
-            self._counters["queries_failed_total"] += 1
-            if isinstance(error, ProviderFailed):
-                self.provider_errors[spec.name] = str(error)
-            if isinstance(error, ProtocolError):
-                raise NotCovered(f"the head's reply cannot be used: {error}") from error
-            raise
-        self.provider_errors.pop(spec.name, None)
-        answer.receipt.elapsed_ms = round(1000 * (trio.current_time() - began_at), 2)
-        return answer
+        self._charter().provider(query.provider)
+        self._position_for(query)
+        reading = await self._mechanism.ask(query, partial(self._search, query))
+        receipt = self._receipt(query, reading)
+        receipt.elapsed_ms = round(1000 * (trio.current_time() - began_at), 2)
+        return b'{"type":"FeatureCollection","features":%b,"receipt":%b}' % (
+            reading.result.features,
+            _encode(receipt),
+        )
 
-    async def _ask(self, question: Question) -> tuple[Outcome, list[Fix]]:
-        """Whether and when this tries again depends on the rings alone, never on the position."""
-        reason = "no reply came"
-        with trio.move_on_after(self._deadline_s):
-            async with self._turns:
-                for delay_s in backoff(0.02, 0.2):
-                    with self._tracker.trail() as trail:
-                        try:
-                            return await self._mechanism.ask(question), trail
-                        except Repairing as error:  # Nothing was sent.
-                            reason, worth_waking = str(error), self._mechanism.ring.state.changed
-                        except CallFailed as error:
-                            # By the clock alone. If this node's own news from the head set off
-                            # a retry, the head would see whose query it is.
-                            reason, worth_waking = str(error), trio.Event()
-                    with trio.move_on_after(delay_s):
-                        await worth_waking.wait()
-        raise Repairing(f"no answer within {self._deadline_s:.0f} s: {reason}")
+    def _position_for(self, query: Query) -> Point | None:
+        return None if query.near or query.along else self._tracker.fresh().position
 
-    def _answer(
-        self, query: Query, spec: ProviderSpec, outcome: Outcome, trail: list[Fix]
-    ) -> Answer:
-        mechanism, results = self._charter().mechanism, read_results(outcome.results)
-        fix, sifted = _first_covered(results, trail, query)
+    async def _search(self, query: Query, tiles: TileSet) -> Found:
+        position, now = self._position_for(query), self._clock.now()
+        if tiles.is_heavy(query, position):
+            return await self._offload(lambda: tiles.search(query, position, now))
+        return tiles.search(query, position, now)
+
+    def _receipt(self, query: Query, reading: Reading[Found]) -> Receipt:
+        found, source, fix = reading.result, reading.source, self._tracker.fix
+        mechanism, spec, now = self._charter().mechanism, source.spec, self._clock.now()
+        used = [reading.manifests[tile.square] for tile in found.tiles]
+        oldest = min((manifest.fetched_at for manifest in used), default=now)
+        caveats = [scope_caveat(spec.kind, source.name.selection, query)]
+        caveats += dict.fromkeys(manifest.caveat for manifest in used)
+        if doubtful := self._clock.may_understate(oldest):
+            caveats.append("This device's clock has been set back, so the data may be older.")
         receipt = Receipt(
             mechanism=mechanism,
             provider=spec.name,
-            attribution=spec.attribution or default_attribution(spec.kind),
-            hidden_among=outcome.hidden_among,
-            searched_m=round(sifted.searched_m, 1),
-            position_age_s=round(trio.current_time() - fix.taken_at, 1),
-            data_age_s=round(outcome.data_age_s, 1),
+            attribution=spec.attribution or default_attribution(spec),
+            hidden_among=self._mechanism.hidden_among(),
+            searched_m=round(found.searched_m, 1),
+            position_age_s=round(trio.current_time() - fix.taken_at, 1) if fix else 0.0,
+            data_age_s=round(max(0.0, now - oldest), 1),
             elapsed_ms=0,
+            stale=doubtful or any(now > each.fetched_at + each.fresh_s for each in used),
+            caveats=[caveat for caveat in caveats if caveat],
             warning=PAPER_WARNING if mechanism == "paper" else None,
         )
         if query.explain:
-            explanation = unpack(results.explanation, Explanation)
-            receipt.tiles = list(explanation.tiles)
-            receipt.probes = [
-                ShownProbe(
-                    probe.disc.centre.lat,
-                    probe.disc.centre.lon,
-                    probe.disc.radius_m,
-                    "peer" if probe.stand_in else "noise",
-                )
-                for probe in explanation.probes
-            ]
-        return Answer(sifted.features, receipt)
-
-
-def _first_covered(results: Results, trail: list[Fix], query: Query) -> tuple[Fix, Sifted]:
-    fix, *later = trail
-    try:
-        return fix, sift(results, fix.position, query.within_m or MAX_WITHIN_M, query.nearest)
-    except NotCovered:
-        if not later:
-            raise
-    return _first_covered(results, later, query)
+            receipt.probes, squares = reading.explain([manifest.square for manifest in used])
+            boxes = (square.box for square in squares)
+            receipt.tiles = [(box.west, box.south, box.east, box.north) for box in boxes]
+        return receipt

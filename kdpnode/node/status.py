@@ -55,17 +55,20 @@ def describe(node: "Node", obstacle: KdpError | None) -> Status:
         position=position,
         rings=Rings(*(_ring(ring.state) for ring in node.rings)),
         network=network,
+        atlas=node.cohort.atlas_status() if node.cohort else None,
         providers=[
-            ProviderStatus(
-                spec.name, spec.kind, spec.url, node.asker.provider_errors.get(spec.name)
-            )
+            ProviderStatus(spec.name, spec.kind, spec.url, node.provider_error(spec))
             for spec in charter.providers
         ],
         certificate_expires=f"{datetime.fromtimestamp(peers.me.not_after, UTC):%Y-%m-%dT%H:%M:%SZ}",
         charter_version=charter.version,
         version=__version__,
         warnings=[warning for warning in warnings if warning],
-        counters={**peers.counters, "tasks": trio.lowlevel.current_statistics().tasks_living},
+        counters={
+            **peers.counters,
+            **node.counters,
+            "tasks": trio.lowlevel.current_statistics().tasks_living,
+        },
     )
 
 

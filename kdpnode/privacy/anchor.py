@@ -7,6 +7,7 @@ share a part of their noise, so averaging their anchors does not remove it eithe
 
 import hmac
 import struct
+from functools import lru_cache
 from math import ceil, cos, radians, sqrt
 
 from kdpnode.geometry.noise import Draw, blended, cutoff_m, noised
@@ -38,9 +39,19 @@ class Anchors:
         self, secret: bytes, network: bytes, privacy_radius_m: float, place: Cell | None
     ) -> None:
         self.place = place
+        self._secret, self._network = secret, network
+        self._use(privacy_radius_m)
+
+    def set_radius(self, privacy_radius_m: float) -> None:
+        if privacy_radius_m != self._radius_m:
+            self.place = None
+            self._use(privacy_radius_m)
+
+    def _use(self, privacy_radius_m: float) -> None:
         self._radius_m = privacy_radius_m
         # Another network or radius gets unrelated grids and unrelated draws.
-        key = hmac.digest(secret, network + struct.pack(">d", privacy_radius_m), "sha256")
+        salt = self._network + struct.pack(">d", privacy_radius_m)
+        key = hmac.digest(self._secret, salt, "sha256")
         side_m = 2 * privacy_radius_m
         self.places = SecretGrid(key, side_m)
         self._districts = SecretGrid(
@@ -48,13 +59,21 @@ class Anchors:
         )
         self._fixes_outside = 0
         self._last_fix: Point | None = None
+        self._anchor_of = lru_cache(maxsize=16)(self._draw_anchor)
 
     def anchor_for(self, position: Point) -> Point:
         """Take the next fix, and return the anchor to show."""
         if self.place is None or self._has_left(self.place, position):
             self.place, self._fixes_outside = self.places.cell_of(position), 0
-        draw = blended(self.places.draw(self.place), self.shared_draw(self.place), DISTRICT_SHARE)
-        return _rounded(noised(self.places.centre(self.place), self._radius_m, *draw))
+        return self._anchor_of(self.place)
+
+    def anchor_at(self, point: Point) -> Point:
+        """Return the anchor that the device would show on arriving at `point`."""
+        return self._anchor_of(self.places.cell_of(point))
+
+    def _draw_anchor(self, place: Cell) -> Point:
+        draw = blended(self.places.draw(place), self.shared_draw(place), DISTRICT_SHARE)
+        return _rounded(noised(self.places.centre(place), self._radius_m, *draw))
 
     def shared_draw(self, place: Cell) -> Draw:
         return self._districts.draw(self._districts.cell_of(self.places.centre(place)))

@@ -1,38 +1,53 @@
 """What a node needs of a mechanism, and what it gives one to work with."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+from kdpnode.atlas.fetcher import Fetcher
+from kdpnode.atlas.reading import Reading, Search
+from kdpnode.atlas.timing import AtlasTiming
 from kdpnode.errors import KdpError
 from kdpnode.geometry.sphere import Point
+from kdpnode.identity.certificates import Credential
 from kdpnode.identity.charter import Charter
 from kdpnode.identity.device import Identity
 from kdpnode.overlay.ring import Ring
 from kdpnode.overlay.rules import RingTiming
 from kdpnode.privacy.anchor import Anchors
-from kdpnode.privacy.search import Search
 from kdpnode.privacy.timing import QueryTiming
+from kdpnode.schema import Query
+from kdpnode.storage.folder import Folder
+from kdpnode.tasks import Offload
 from kdpnode.transport.peers import Peers
-from kdpnode.wire.queries import Outcome, Question
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MechanismContext:
     identity: Identity
     charter: Callable[[], Charter]  # The latest.
+    objection: Callable[[Credential], str | None]  # Why a certificate is no good now.
     peers: Peers
     place: Ring
     anchors: Anchors
-    search: Search
+    fetcher: Fetcher
+    folder: Callable[[str], Folder]
+    offload: Offload
     random: Random
+    counters: Counter[str]
+    metered: bool
+    atlas_budget_bytes: int
     ring_timing: RingTiming
+    atlas_timing: AtlasTiming
     timing: QueryTiming
 
 
 class Mechanism(Protocol):
-    ring: Ring  # The ring whose head asks the provider.
+    ring: Ring  # The ring whose head speaks for the group.
 
     async def run(self) -> None: ...
 
@@ -44,5 +59,5 @@ class Mechanism(Protocol):
     async def obstacle(self) -> KdpError | None:
         """Say what would stop a query now."""
 
-    async def ask(self, question: Question) -> Outcome:
-        """Try once. After `Repairing` or `CallFailed`, the node tries again."""
+    async def ask(self, query: Query, search: Search[T]) -> Reading[T]:
+        """Run `search` on tiles that can answer the query, waiting for them if need be."""

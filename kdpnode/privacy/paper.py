@@ -4,24 +4,49 @@ It is not private. Peers see the position, and the stand-ins circle it.
 """
 
 from collections.abc import Container, Iterable
+from contextlib import suppress
+from functools import partial
 from math import sqrt
+from typing import TypeVar
 
 import trio
 
-from kdpnode.errors import KdpError, NoPosition, Repairing, TooFewPeers
+from kdpnode.atlas.layers import Source, source_of
+from kdpnode.atlas.reading import Reading, Search
+from kdpnode.errors import (
+    BadInput,
+    KdpError,
+    NoPosition,
+    NotCovered,
+    Repairing,
+    TooFewPeers,
+    TooManyQueries,
+)
+from kdpnode.geometry.grid import Square
 from kdpnode.geometry.noise import noised
 from kdpnode.geometry.sphere import METRES_PER_DEGREE, Point, distance_m
 from kdpnode.identity.certificates import Credential
 from kdpnode.overlay.keys import key_before
 from kdpnode.privacy.anchor import margin_m
-from kdpnode.privacy.gate import Gate
+from kdpnode.privacy.gate import QUERIES_IN_FLIGHT, QUERIES_PER_S, QUERY_BURST, Gate
 from kdpnode.privacy.mechanism import MechanismContext
+from kdpnode.privacy.paper_tiles import ReceivedTiles
 from kdpnode.privacy.rules import anchors_of
-from kdpnode.privacy.search import Group
+from kdpnode.privacy.search import Group, HeadSearch, probe_for, squares_for
 from kdpnode.privacy.utpp import cell_side_m, place_key
-from kdpnode.wire.queries import Fetch, NoisePoint, Outcome, Question
+from kdpnode.schema import MAX_WITHIN_M, Query, ShownProbe
+from kdpnode.search.scope import can_answer
+from kdpnode.search.tile_set import Uncovered
+from kdpnode.tasks import RateLimit, backoff
+from kdpnode.transport.channel import CallFailed, Declined
+from kdpnode.wire.limits import RADIUS_SCALE_M
+from kdpnode.wire.queries import Fetch, NoisePoint, Outcome
 from kdpnode.wire.rings import View
+from kdpnode.wire.tiles import LayerName
 
+T = TypeVar("T")
+
+WIDENING_M = (2000, 10_000)  # The radii that `nearest` tries before the whole one.
 CENSUS_S = 1.0  # How long a status report may spend counting peers.
 
 
@@ -32,11 +57,15 @@ class Paper:
         self.context = context
         self.ring = context.place
         self.position: Point | None = None
+        self.search = HeadSearch(context.fetcher, context.timing)
+        self._received = ReceivedTiles(context.offload)
         self._gate = Gate()
+        self._rate = RateLimit(QUERIES_PER_S, QUERY_BURST)
+        self._in_flight = trio.Semaphore(QUERIES_IN_FLIGHT)
         context.peers.handle(Fetch, self._on_fetch)
 
     async def run(self) -> None:
-        """The place ring does all the upkeep."""
+        await self.search.run()
 
     def show(self, position: Point | None) -> Point | None:
         self.position = position
@@ -56,12 +85,62 @@ class Paper:
             return None
         return Repairing("the place ring is being repaired")
 
-    async def ask(self, question: Question) -> Outcome:
+    async def ask(self, query: Query, search: Search[T]) -> Reading[T]:
+        if query.near or query.along:
+            raise BadInput("the paper mechanism searches only round the device's own position")
+        if not self._rate.allows(trio.current_time()):
+            raise TooManyQueries(f"a node answers at most {QUERIES_PER_S:.0f} queries a second")
+        reason, deadline_s = "no reply came", self.context.timing.query_s
+        with trio.move_on_after(deadline_s):
+            async with self._in_flight:
+                for delay_s in backoff(0.02, 0.2):
+                    try:
+                        return await self._ask_once(query, search)
+                    except (Repairing, CallFailed) as error:
+                        reason = str(error)
+                    with trio.move_on_after(delay_s):
+                        await self.ring.state.changed.wait()
+        raise Repairing(f"no answer within {deadline_s:.0f} s: {reason}")
+
+    async def _ask_once(self, query: Query, search: Search[T]) -> Reading[T]:
+        """Form a group, and have the place head fetch under it. `nearest` widens step by step."""
+        charter, position = self.context.charter(), self.position
+        name = LayerName(charter.provider(query.provider).name, tuple(sorted(query.filter.items())))
+        source = self._source(name)
+        if not can_answer(source.spec.kind, name.selection, query):
+            raise BadInput(f"provider {name.provider} needs a KEY=VALUE pair for such a query")
         self._cluster()
-        if self.position is None:
+        if position is None:
             raise NoPosition("the position went stale during the query")
-        request = Fetch(question, await self.group(self.position))
-        return await self.context.peers.call(self._cluster().head, request, Outcome)
+        group = await self.group(position)
+        within_m = source.distance_m(query.within_m or MAX_WITHIN_M)
+        widest_m = next(step for step in RADIUS_SCALE_M if step >= within_m)
+        steps = [step for step in WIDENING_M if query.nearest and step < widest_m]
+        for radius_m in [*steps, widest_m]:
+            request = Fetch(name, radius_m, group)
+            outcome = await self.context.peers.call(self._cluster().head, request, Outcome)
+            with suppress(Uncovered):
+                result = await search(await self._received.tile_set(outcome))
+                manifests = {manifest.square: manifest for manifest in outcome.manifests}
+                return Reading(result, source, manifests, partial(self._explain, request))
+        if self.position != position:
+            raise Repairing("the device moved during the query")
+        raise NotCovered("the reply does not cover this device's position; ask again")
+
+    def _explain(self, request: Fetch, _: object) -> tuple[list[ShownProbe], list[Square]]:
+        group, radius_m = request.group, request.radius_m
+        discs = sorted((probe_for(noise, radius_m), bool(noise.stand_in)) for noise in group)
+        probes = [
+            ShownProbe(d.centre.lat, d.centre.lon, d.radius_m, "peer" if stands_in else "noise")
+            for d, stands_in in discs
+        ]
+        return probes, squares_for(group, radius_m, self.context.charter().reach_m)
+
+    def _source(self, name: LayerName) -> Source:
+        source = source_of(self.context.charter(), name)
+        if source is None:
+            raise Declined("the charter has no such provider")
+        return source
 
     def _cluster(self) -> View:
         state = self.ring.state
@@ -116,7 +195,8 @@ class Paper:
 
     async def _on_fetch(self, sender: Credential, request: Fetch) -> Outcome:
         with self._gate.admit(sender.id):
-            return await self.context.search.outcome(request.question, request.group, None)
+            source, reach_m = self._source(request.layer), self.context.charter().reach_m
+            return await self.search.outcome(source, request.group, request.radius_m, reach_m)
 
 
 def _is_whole_ring(span: list[View]) -> bool:

@@ -1,183 +1,177 @@
-"""A head's work on a question: from noise points to probes, tiles and one reply for everybody.
+"""A place head's work under `paper`: from a group to probes, and the tiles under them.
 
-Nothing here knows who asked. The same question and group always give the same requests.
+Nothing here knows who asked. The same request always gives the same squares, in the same order.
 """
 
-from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from math import ceil, inf
-from typing import TypeAlias
+from functools import lru_cache
+from math import ceil
+from typing import NoReturn, TypeAlias
 
 import trio
-import zstandard
 
+from kdpnode.atlas.catalogue import touches
+from kdpnode.atlas.fetcher import Fetcher, Tiles
+from kdpnode.atlas.layers import Source
 from kdpnode.errors import AnswerTooLarge, KdpError, ProviderFailed
-from kdpnode.geometry.features import Filter
-from kdpnode.geometry.places import Places, nth_distances_m
-from kdpnode.geometry.sphere import Box, Disc, distance_m
-from kdpnode.geometry.tiles import Tile, boxes_under, level_for, outermost
-from kdpnode.identity.charter import Charter, ProviderSpec
+from kdpnode.geometry.grid import FINEST_LEVEL, Square, level_for, squares_under
+from kdpnode.geometry.sphere import Disc, distance_m
 from kdpnode.privacy.timing import QueryTiming
-from kdpnode.wire.codec import pack
-from kdpnode.wire.limits import MAX_RESULTS_BYTES, REPLY_SIZES
-from kdpnode.wire.queries import Explanation, NoisePoint, Outcome, Probe, Question, Results
+from kdpnode.providers.provider import TooLarge
+from kdpnode.tasks import gather
+from kdpnode.wire.limits import MAX_REPLY_FRAME_BYTES
+from kdpnode.wire.queries import NoisePoint, Outcome
 
-TileSource: TypeAlias = Callable[
-    [ProviderSpec, Filter, Sequence[Box], float], Awaitable[list[Tile]]
-]
 Group: TypeAlias = tuple[NoisePoint, ...]
 
-WIDENING_M = (2000, 10_000)  # The radii that `nearest` tries before the whole one.
-IN_USE_S = 5.0
-MAX_PREPARED = 64
-MAX_PREPARED_BYTES = 32 << 20
-_compress = zstandard.ZstdCompressor(level=1).compress
-_MAX_PACKED_BYTES = REPLY_SIZES[-1] - 1024  # Leaves room for the rest of an outcome.
+MAX_CACHE_BYTES = 64 << 20
+MAX_WAITING = 1024  # Squares that are being fetched.
+TRIES = 3  # For one square, before the queries that wait for it fail.
+SHORT_WAIT_S = 5.0  # A query fails at once if a square is put off for longer.
+
+_TOO_MANY = "too many places match; narrow the filter or the radius"
 
 
-@dataclass
-class _Survey:
-    searched: list[tuple[NoisePoint, Disc]] = field(default_factory=list)
-    probes: list[Probe] = field(default_factory=list)
-    tiles: dict[Box, Tile] = field(default_factory=dict)
-
-
-@dataclass(slots=True)
-class _Prepared:
-    group: Group
-    spec: ProviderSpec
-    fetched_at: float
-    results: bytes
-    used_at: float = -inf
-
-
-def probe_for(noise: NoisePoint, radius_m: float) -> Probe:
+def probe_for(noise: NoisePoint, radius_m: float) -> Disc:
     """Return a disc round the stand-in that holds all that the noise point's owner may need."""
     centre = noise.stand_in or noise.point
     reach_m = distance_m(centre, noise.point) + noise.margin_m + radius_m
     # Rounded, so that its radius does not measure the gap to the noise point.
-    return Probe(Disc(centre, 100.0 * ceil(reach_m / 100)), noise.stand_in is not None)
+    return Disc(centre, 100.0 * ceil(reach_m / 100))
 
 
-class Search:
-    def __init__(
-        self, charter: Callable[[], Charter], tiles: TileSource, timing: QueryTiming
-    ) -> None:
-        self._charter = charter
-        self._tiles = tiles
+def squares_for(group: Group, radius_m: float, reach_m: float) -> list[Square]:
+    """Return the squares under the probes, in an order that says nothing of the group."""
+    squares: set[Square] = set()
+    for noise in group:
+        probe = probe_for(noise, radius_m)
+        # The level suits the widest probe that this radius can have, so all probes share it.
+        level = level_for(max(radius_m + noise.margin_m + reach_m, probe.radius_m - 100))
+        squares.update(_squares_under(probe, level))
+    return sorted(squares)
+
+
+_squares_under = lru_cache(maxsize=4096)(squares_under)  # Stand-ins come again and again.
+
+
+@dataclass
+class _Entry:
+    """One square's reply. With neither tiles nor an error, it was too large."""
+
+    asked_at: float
+    done: trio.Event = field(default_factory=trio.Event)
+    tiles: Tiles | None = None
+    error: str | None = None
+    size_bytes: int = 0
+
+
+class HeadSearch:
+    def __init__(self, fetcher: Fetcher, timing: QueryTiming) -> None:
+        self._fetcher = fetcher
         self._timing = timing
-        self._prepared: OrderedDict[Question, _Prepared] = OrderedDict()
+        self._entries: dict[tuple[bytes, Square], _Entry] = {}  # Oldest first.
+        self._size_bytes = self._waiting = 0
 
-    async def outcome(self, question: Question, group: Group, hidden_among: int | None) -> Outcome:
-        """Answer a question. A failure is an outcome too, so that the relay cannot read it."""
+    async def run(self) -> NoReturn:
+        """A fetch outlives the query that began it, so a slow service still fills the cache."""
+        async with trio.open_nursery() as self._nursery:
+            while True:
+                await trio.sleep(self._timing.tile_life_s / 4)
+                self._trim()
+        raise AssertionError
+
+    async def outcome(self, source: Source, group: Group, radius_m: int, reach_m: float) -> Outcome:
+        squares = squares_for(group, radius_m, reach_m)
+        first = group[0].point
+        spread_m = max(distance_m(first, noise.point) + noise.margin_m for noise in group)
         try:
-            prepared = await self._prepare(question, group)
+            with trio.move_on_after(self._timing.search_s):
+                replies = await self._replies(source, squares, group, radius_m)
+                return _outcome(replies, Disc(first, spread_m + radius_m))
+            raise ProviderFailed(f"provider {source.spec.name} is too slow; ask again later")
         except KdpError as error:
             return Outcome(error=(error.slug, str(error)[:1000]))
-        prepared.used_at = now = trio.current_time()
-        return Outcome(prepared.results, hidden_among, now - prepared.fetched_at)
 
-    async def refresh(self, question: Question, group: Group, max_age_s: float) -> None:
-        """Fetch the tiles that the question would need, unless they are younger than this."""
-        spec = self._charter().provider(question.provider)
-        survey = await self._survey(spec, question, group, max_age_s)
-        # A reply that is in use is packed anew now, so that no query waits for that.
-        old = self._prepared.get(question)
-        if old and old.group != group and trio.current_time() < old.used_at + IN_USE_S:
-            self._keep(question, group, spec, survey).used_at = old.used_at
-
-    def forget(self) -> None:
-        self._prepared.clear()
-
-    async def _prepare(self, question: Question, group: Group) -> _Prepared:
-        spec, life_s = self._charter().provider(question.provider), self._timing.tile_life_s
-        old = self._prepared.get(question)
-        fresh = old and trio.current_time() - old.fetched_at < life_s
-        if old and fresh and (old.group, old.spec) == (group, spec):
-            return old
-        try:
-            with trio.fail_after(self._timing.search_s):
-                survey = await self._survey(spec, question, group, life_s)
-        except trio.TooSlowError:
-            raise ProviderFailed(f"provider {spec.name} is too slow; ask again later") from None
-        return self._keep(question, group, spec, survey)
-
-    def _keep(
-        self, question: Question, group: Group, spec: ProviderSpec, survey: _Survey
-    ) -> _Prepared:
-        fetched_at = min(tile.fetched_at for tile in survey.tiles.values())
-        prepared = _Prepared(group, spec, fetched_at, _packed(survey, question.nearest))
-        self._prepared.pop(question, None)
-        self._prepared[question] = prepared
-        while (
-            len(self._prepared) > MAX_PREPARED
-            or sum(len(p.results) for p in self._prepared.values()) > MAX_PREPARED_BYTES
-        ):
-            self._prepared.popitem(last=False)
-        return prepared
-
-    async def _survey(
-        self, spec: ProviderSpec, question: Question, group: Group, max_age_s: float
-    ) -> _Survey:
-        survey, pending = _Survey(), list(group)
-        steps = [step for step in WIDENING_M if question.nearest and step < question.radius_m]
-        for radius_m in [*steps, question.radius_m]:
-            probes = [probe_for(noise, radius_m) for noise in pending]
-            boxes = self._boxes(pending, probes, radius_m)
-            tiles = await self._tiles(spec, question.filter, boxes, max_age_s)
-            survey.tiles.update(zip(boxes, tiles, strict=True))
-            found_m = [0.0] * len(probes)
-            if question.nearest and radius_m < question.radius_m:
-                # The provider sees the search widen, so that goes by the probe, not the anchor.
-                found_m = _nth_m(tiles, [probe.disc for probe in probes], question.nearest)
-            wider = []
-            for noise, probe, nth_m in zip(pending, probes, found_m, strict=True):
-                gap_m = probe.disc.radius_m - noise.margin_m - radius_m
-                if radius_m < question.radius_m and nth_m + gap_m + noise.margin_m > radius_m:
-                    wider.append(noise)
+    async def _replies(
+        self, source: Source, squares: list[Square], group: Group, radius_m: int
+    ) -> dict[Square, Tiles]:
+        replies = {}
+        while squares:
+            entries = {square: self._entry(source, square) for square in squares}
+            if waiting := [entry.done for entry in entries.values() if not entry.done.is_set()]:
+                await gather(trio.Event.wait, waiting)
+            squares = []
+            for square, entry in entries.items():
+                if entry.error:
+                    raise ProviderFailed(entry.error)
+                if entry.tiles:
+                    replies[square] = entry.tiles
+                elif square.level == FINEST_LEVEL:
+                    raise AnswerTooLarge(_TOO_MANY)
                 else:
-                    survey.searched.append((noise, Disc(noise.point, radius_m + noise.margin_m)))
-                    survey.probes.append(probe)
-            if not (pending := wider):
+                    probes = [probe_for(noise, radius_m) for noise in group]
+                    squares += [c for c in square.children() if any(touches(c, p) for p in probes)]
+        return replies
+
+    def _entry(self, source: Source, square: Square) -> _Entry:
+        self._trim()
+        if (entry := self._entries.get((source.key, square))) is None:
+            if self._waiting >= MAX_WAITING:
+                raise AnswerTooLarge(_TOO_MANY)
+            entry = self._entries[source.key, square] = _Entry(trio.current_time())
+            self._waiting += 1
+            self._nursery.start_soon(self._fetch, source, square, entry, self._waiting)
+        return entry
+
+    async def _fetch(self, source: Source, square: Square, entry: _Entry, rank: int) -> None:
+        for _ in range(TRIES):
+            failure = self._fetcher.failure(source, square)
+            if failure and failure.retry_at > trio.current_time() + SHORT_WAIT_S:
+                entry.error = failure.text
                 break
-        return survey
+            try:
+                entry.error, entry.tiles = None, await self._fetcher.fetch(source, square, rank)
+            except TooLarge:
+                entry.error = None
+            except ProviderFailed as error:
+                entry.error = str(error)
+                continue
+            break
+        self._waiting -= 1
+        if self._entries.get((source.key, square)) is entry:
+            if entry.error:
+                del self._entries[source.key, square]
+            else:
+                parts = entry.tiles.parts.values() if entry.tiles else ()
+                entry.size_bytes = 1000 + sum(map(len, parts))
+                self._size_bytes += entry.size_bytes
+        entry.done.set()
 
-    def _boxes(self, group: list[NoisePoint], probes: list[Probe], radius_m: float) -> list[Box]:
-        """Return the tiles under the probes, in an order that says nothing of the members."""
-        boxes: set[Box] = set()
-        for noise, probe in zip(group, probes, strict=True):
-            # Tiles suit the widest probe that this radius can have, so all probes share them.
-            widest_m = radius_m + noise.margin_m + self._charter().reach_m
-            level = level_for(max(widest_m, probe.disc.radius_m - 100))
-            boxes.update(boxes_under(probe.disc, level))
-        return sorted(boxes)
+    def _trim(self) -> None:
+        """Drop by age, not by use: what is fetched again must not tell what was asked since."""
+        expired = trio.current_time() - self._timing.tile_life_s
+        while oldest := next(iter(self._entries.items()), None):
+            if self._size_bytes <= MAX_CACHE_BYTES and oldest[1].asked_at > expired:
+                break
+            self._size_bytes -= self._entries.pop(oldest[0]).size_bytes
 
 
-def _nth_m(tiles: Iterable[Tile], discs: list[Disc], n: int) -> list[float]:
-    bounds = Places.near((tile.places for tile in tiles), discs).bounds
-    return list(nth_distances_m(bounds, [disc.centre for disc in discs], n).tolist())
+def _outcome(replies: dict[Square, Tiles], needed: Disc) -> Outcome:
+    manifests, parts = [], {}
+    for tiles in _outermost(replies):
+        for manifest in tiles.manifests:
+            if touches(manifest.square, needed):
+                manifests.append(manifest)
+                parts |= {part.digest: tiles.parts[part.digest] for part in manifest.parts}
+    if 2000 * len(manifests) + sum(map(len, parts.values())) > MAX_REPLY_FRAME_BYTES:
+        raise AnswerTooLarge(_TOO_MANY)
+    return Outcome(tuple(manifests), tuple(parts.values()))
 
 
-def _packed(survey: _Survey, nearest: int | None) -> bytes:
-    # One tile speaks for each area. Two of different ages could each have a version of a place.
-    tiles = [survey.tiles[box] for box in outermost(survey.tiles)]
-    tiles.sort(key=lambda tile: tile.fetched_at)
-    covered = [disc for _, disc in survey.searched]
-    if nearest:
-        # An asker is up to a margin from its point, and so its Nth place up to two farther.
-        covered = [
-            Disc(disc.centre, min(disc.radius_m, nth_m + 2 * noise.margin_m))
-            for (noise, disc), nth_m in zip(
-                survey.searched, _nth_m(tiles, covered, nearest), strict=True
-            )
-        ]
-    places = Places.near((tile.places for tile in tiles), covered)
-    boxes = tuple((box.west, box.south, box.east, box.north) for box in sorted(survey.tiles))
-    explanation = pack(Explanation(tuple(sorted(survey.probes)), boxes))
-    plain = pack(Results(tuple(covered), places.bounds.tobytes(), places.features, explanation))
-    if len(plain) <= MAX_RESULTS_BYTES:
-        packed = _compress(plain)
-        if len(packed) <= _MAX_PACKED_BYTES:
-            return packed
-    raise AnswerTooLarge("too many places match; narrow the filter or the radius")
+def _outermost(replies: dict[Square, Tiles]) -> Iterator[Tiles]:
+    """One reply speaks for each area, where probes of two levels overlap."""
+    levels = {square.level for square in replies}
+    for square, tiles in replies.items():
+        if not any(square.ancestor(level) in replies for level in levels if level < square.level):
+            yield tiles

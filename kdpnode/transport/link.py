@@ -9,7 +9,7 @@ from kdpnode.transport import limits
 from kdpnode.transport.channel import Channel, Unreachable
 from kdpnode.wire.codec import LENGTH_BYTES, Message, ProtocolError, decode_frame, encode_frame
 from kdpnode.wire.limits import MAX_FRAME_BYTES, MAX_REPLY_FRAME_BYTES
-from kdpnode.wire.links import Closing, Heartbeat, Hello, Ok, Refused
+from kdpnode.wire.links import Closing, Greeting, Heartbeat, Ok, Refused
 
 
 class _Call:
@@ -140,12 +140,12 @@ class Link:
             self._end(f"it closed the link: {request.reason!r}")
         elif isinstance(request, Heartbeat):
             self.reply(serial, Ok())
-        elif isinstance(request, Hello) and self._greeted:
-            raise ProtocolError("a second Hello")
+        elif isinstance(request, Greeting) and self._greeted:
+            raise ProtocolError("a second Greeting")
         elif request is None:
             self.reply(serial, Refused("unknown message"))
         else:
-            self._greeted |= isinstance(request, Hello)
+            self._greeted |= isinstance(request, Greeting)
             self._dispatch(self, serial, request)
 
     def _count_unasked(self) -> None:

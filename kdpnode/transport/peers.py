@@ -13,6 +13,7 @@ from kdpnode.identity.certificates import Credential
 from kdpnode.transport import limits
 from kdpnode.transport.book import AddressBook
 from kdpnode.transport.channel import Channel, Declined, Transport, Unreachable
+from kdpnode.transport.clock import NetworkClock
 from kdpnode.transport.link import Link
 from kdpnode.wire.codec import Message, ProtocolError
 from kdpnode.wire.links import ANYONE, Contact, Ok, Refused
@@ -41,11 +42,14 @@ class Peers:
         transport: Transport,
         book: AddressBook,
         objection: Callable[[Credential], str | None],
+        clock: NetworkClock,
     ) -> None:
         """`objection` says why a peer is no longer welcome, if it is not."""
         self.me = me
         self.contact = Contact(me.id, "")
         self.book = book
+        self.clock = clock
+        self.now = clock.now
         self.counters: Counter[str] = Counter()
         self.last_error: str | None = None
         self.on_linked: list[Callable[[Link], None]] = []

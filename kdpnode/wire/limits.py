@@ -1,6 +1,6 @@
 """Values that every peer must share. Changing one changes the protocol."""
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 KEY_BYTES = 16  # Ring keys and peer ids.
 MAX_FRAME_BYTES = 1 << 20
@@ -18,13 +18,21 @@ MAX_FINGERS = 64
 POINTER_CONTACTS = 3
 SUCCESSION_CONTACTS = 5  # Every member has the addresses of this many, the head included.
 MAX_GROUP = 256  # Noise points in one request under `paper`.
-MAX_STANDING = 32
 
-# A question is rounded up to these scales, so that its exact numbers single nobody out.
+REGION_LEVEL = 7  # Of the grid: about 300 km.
+KEEPERS = 3  # For each provider and region.
+MAX_LAYERS = 64  # That one region's keepers keep of one provider.
+MAX_AREAS = 48  # In a member's subscription.
+MAX_WANTED = 8192  # Squares of one layer in one region.
+MAX_OFFERED = 48  # Manifests in one offer. Few enough not to delay a ping on a slow link.
+MAX_KNOWN = 32_768
+MAX_TROUBLES = 64
+FINGERPRINT_BYTES = 8
+MAX_PARTS = 256  # Of one tile.
+MAX_PART_BYTES = 8 << 20
+MAX_CHUNK_BYTES = 128 << 10
+
+# Under `paper`, a question's radius is rounded up to this scale.
 RADIUS_SCALE_M = (500, 1000, 2000, 5000, 10_000, 20_000, 50_000)
 NEAREST_SCALE = (1, 3, 10, 30, 100)
-
-QUESTION_BYTES = 1024  # Every question is padded to this before it is sealed.
-REPLY_SIZES = tuple((16 << 10) * 4**n for n in range(6))  # 16 KiB to 16 MiB.
-MAX_REPLY_FRAME_BYTES = REPLY_SIZES[-1] + 1024  # Only a reply may be this long.
-MAX_RESULTS_BYTES = 64 << 20  # A reply's places, before compression.
+MAX_REPLY_FRAME_BYTES = 16 << 20  # Only a reply may be this long.

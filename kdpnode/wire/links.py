@@ -1,6 +1,6 @@
 """Messages about links themselves: liveness, charters, addresses and forwarding."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, TypeAlias
 
 from msgspec import Meta
 
@@ -11,7 +11,7 @@ Key: TypeAlias = Annotated[bytes, Meta(min_length=KEY_BYTES, max_length=KEY_BYTE
 Address: TypeAlias = Annotated[str, Meta(max_length=260)]
 Text: TypeAlias = Annotated[str, Meta(max_length=1000)]
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
-Role: TypeAlias = Literal["head", "relay"]
+Time: TypeAlias = Annotated[float, Meta(ge=0, le=1e11)]  # Seconds since 1970.
 
 ANYONE = bytes(KEY_BYTES)  # The id of a contact that is known only by its address.
 
@@ -42,11 +42,16 @@ class Closing(Message, frozen=True):
     reason: Text
 
 
-class Hello(Message, frozen=True):
+class Greeting(Message, frozen=True):
     """The first frame on a link. Whoever has the newer charter sends it."""
 
     protocol_version: Count
     charter_version: Count
+    time: Time  # By the sender's own clock.
+
+
+class Hello(Message, frozen=True):
+    """Protocol 1's first frame. Such a peer skips a `Greeting`, and so hears why it is refused."""
 
 
 class NewCharter(Message, frozen=True):

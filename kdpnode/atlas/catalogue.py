@@ -1,0 +1,84 @@
+"""The manifests of one layer. Their squares never overlap: of two that would, the newer stays."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from kdpnode.geometry.grid import Square, gap_m, holes, squares_under
+from kdpnode.geometry.sphere import Disc
+from kdpnode.wire.limits import REGION_LEVEL
+from kdpnode.wire.tiles import Manifest
+
+
+class Catalogue:
+    def __init__(self) -> None:
+        self.version = 0  # Rises with each change.
+        self._tiles: dict[Square, Manifest] = {}
+        self._inside: Counter[Square] = Counter()  # How many tiles each square holds or is.
+
+    def __iter__(self) -> Iterator[Manifest]:
+        return iter(self._tiles.values())
+
+    def __len__(self) -> int:
+        return len(self._tiles)
+
+    def __contains__(self, manifest: Manifest) -> bool:
+        held = self._tiles.get(manifest.square)
+        return held is not None and held.signature == manifest.signature
+
+    def over(self, square: Square) -> Manifest | None:
+        """Return the tile that is this square, or holds it."""
+        return next(filter(None, map(self._tiles.get, square.ancestors(REGION_LEVEL))), None)
+
+    def touching(self, square: Square) -> list[Manifest]:
+        if square in self._inside:
+            return list(self._within(square))
+        over = self.over(square)
+        return [over] if over else []
+
+    def _within(self, square: Square) -> Iterator[Manifest]:
+        if manifest := self._tiles.get(square):
+            yield manifest
+        elif square in self._inside:
+            for child in square.children():
+                yield from self._within(child)
+
+    def holes(self, square: Square) -> list[Square]:
+        """Return the parts of `square` that no tile covers."""
+        if self.over(square):
+            return []
+        return list(holes(square, self._tiles.__contains__, self._inside.__contains__))
+
+    def holes_in(self, disc: Disc) -> list[Square]:
+        return [
+            hole
+            for region in squares_under(disc, REGION_LEVEL)
+            for hole in self.holes(region)
+            if touches(hole, disc)
+        ]
+
+    def is_news(self, manifest: Manifest) -> bool:
+        return all(old.fetched_at < manifest.fetched_at for old in self.touching(manifest.square))
+
+    def add(self, manifest: Manifest) -> bool:
+        """Put it in place of those that it overlaps, if it is newer than all of them."""
+        if not self.is_news(manifest):
+            return False
+        for old in self.touching(manifest.square):
+            self.discard(old)
+        self._tiles[manifest.square] = manifest
+        self.version += 1
+        self._inside.update(manifest.square.ancestors(REGION_LEVEL))
+        return True
+
+    def discard(self, manifest: Manifest) -> None:
+        if manifest in self:
+            del self._tiles[manifest.square]
+            self.version += 1
+            for square in manifest.square.ancestors(REGION_LEVEL):
+                self._inside[square] -= 1
+                if not self._inside[square]:
+                    del self._inside[square]
+
+
+def touches(square: Square, disc: Disc) -> bool:
+    return gap_m(disc.centre, square.box) <= disc.radius_m

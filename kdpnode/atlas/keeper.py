@@ -1,0 +1,163 @@
+"""A node as keeper: which regions it keeps for the network, and what it tells whom of them."""
+
+from typing import NoReturn
+
+import trio
+
+from kdpnode.atlas.context import AtlasContext
+from kdpnode.atlas.fetcher import Fetcher
+from kdpnode.atlas.layers import keepers_among, name_of, region_key, source_of
+from kdpnode.atlas.refresher import Refresher
+from kdpnode.atlas.region import Region
+from kdpnode.atlas.store import TileStore, size_bytes
+from kdpnode.atlas.transfer import chunk_from
+from kdpnode.geometry.grid import Square
+from kdpnode.identity.certificates import Credential
+from kdpnode.schema import KeeperStatus
+from kdpnode.transport.channel import Declined
+from kdpnode.wire.limits import REGION_LEVEL
+from kdpnode.wire.tiles import FindKeepers, GetFromKeeper, Keepers, Manifest, Want
+
+MAX_REGIONS = 1024
+
+
+class Keeper:
+    def __init__(self, context: AtlasContext, store: TileStore, fetcher: Fetcher) -> None:
+        self.regions: dict[bytes, Region] = {}
+        self._context = context
+        self.store = store
+        self._fetcher = fetcher
+        self._refreshers: dict[bytes, Refresher] = {}  # For the regions whose keeper this is now.
+        self._cohort: object = None
+        context.peers.handle(FindKeepers, self._on_find_keepers)
+        context.peers.handle(Want, self._on_want)
+        context.peers.handle(GetFromKeeper, lambda _, request: chunk_from(store, request.span))
+
+    async def run(self, *, task_status: trio.TaskStatus[None]) -> NoReturn:
+        async with trio.open_nursery() as self._nursery:
+            self.charter_changed()
+            task_status.started()
+            while True:
+                await self._clean()
+                await trio.sleep(self._context.timing.scrub_s)
+        raise AssertionError
+
+    def status(self) -> KeeperStatus:
+        tiles = list(self.store)
+        return KeeperStatus(
+            willing=self._context.cohort.state.me.willing,
+            regions=len(self._refreshers),
+            tiles=len(tiles),
+            size_bytes=size_bytes(tiles),
+        )
+
+    def charter_changed(self) -> None:
+        """Resolve every layer anew, and take up the regions that are on disk."""
+        charter = self._context.charter()
+        self.store.drop(self._context.is_void)
+        for region in self.regions.values():
+            region.dismiss()
+            for key, layer in list(region.layers.items()):
+                source = source_of(charter, layer.source.name)
+                if source and source.key == key:
+                    layer.source = source
+                else:
+                    del region.layers[key]
+            region.alarm.ring()
+        for source in filter(
+            None, (source_of(charter, name_of(each)) for each in charter.layers())
+        ):
+            for square in sorted({tile.region for tile in self.store.layers[source.key]}):
+                self._region(source.name.provider, square).layer(source.name)
+        self._review()
+
+    def cohort_changed(self) -> None:
+        view = self._context.cohort.state.view
+        if self.regions:
+            cohort = view and (view.start, view.end, [(m.id, m.placed) for m in view.members])
+            if cohort != self._cohort:
+                self._cohort = cohort
+                self._review()
+
+    def _review(self) -> None:
+        """Work in each region whose keeper this node is, and in no other."""
+        view, me = self._context.cohort.state.view, self._context.peers.me.id
+        if view is None:  # Between two cohorts, most likely with the same keepers.
+            return
+        for key, region in self.regions.items():
+            # A cohort with no willing member leaves its regions to the next, if heads ask.
+            if me in region.keepers() and (view.owns(key) or region.subscribers):
+                self._start(region)
+            elif refresher := self._refreshers.pop(key, None):
+                refresher.life.cancel()
+                region.dismiss()
+
+    def _start(self, region: Region) -> None:
+        region.alarm.ring()
+        if region.key not in self._refreshers:
+            self._refreshers[region.key] = refresher = Refresher(region, self._fetcher)
+            self._nursery.start_soon(refresher.run)
+
+    def _region(self, provider: str, square: Square) -> Region:
+        region = Region(self._context, self.store, provider, square)
+        return self.regions.setdefault(region.key, region)
+
+    async def _clean(self) -> None:
+        context, now = self._context, self._context.peers.now()
+        kept = {
+            (k, self.regions[key].square)
+            for key in self._refreshers
+            for k in self.regions[key].layers
+        }
+
+        def is_left_over(tile: Manifest) -> bool:
+            old = now - tile.fetched_at > context.timing.linger_periods * tile.fresh_s
+            settled = context.cohort.state.view is not None
+            return old and settled and (tile.layer, tile.region) not in kept
+
+        self.store.drop(lambda tile: context.is_void(tile) or is_left_over(tile))
+        damaged = await self.store.scrub()
+        if not any(region.copying.locked() for region in self.regions.values()):
+            await self.store.tidy()
+        for key, region in list(self.regions.items()):
+            region.renew_wants()
+            if damaged and (refresher := self._refreshers.pop(key, None)):
+                refresher.life.cancel()  # Its successor copies what is missing.
+            for name, layer in list(region.layers.items()):
+                if not layer.is_needed(now):
+                    del region.layers[name]
+            if not region.layers and all(want.as_keeper for want in region.subscribers.values()):
+                del self.regions[key]
+                region.dismiss()
+                if refresher := self._refreshers.pop(key, None):
+                    refresher.life.cancel()
+        self._review()
+
+    def _on_find_keepers(self, sender: Credential, request: FindKeepers) -> Keepers:
+        view = self._context.cohort.state.headed
+        if view is None:
+            raise Declined("this peer is no head")
+        keepers = keepers_among(view.members, self._key(request))
+        if keepers and not any(member.contact.address for member in keepers):
+            raise Declined("this head has yet to hear from the keepers")
+        return Keepers(tuple(member.contact for member in keepers if member.contact.address))
+
+    def _on_want(self, sender: Credential, want: Want) -> None:
+        key, view = self._key(want), self._context.cohort.state.view_or_decline()
+        keepers = [member.id for member in keepers_among(view.members, key)]
+        if self._context.peers.me.id not in keepers or (
+            want.as_keeper and sender.id not in keepers
+        ):
+            raise Declined("that is not among the region's keepers")
+        if key not in self.regions and (not want.layers or len(self.regions) >= MAX_REGIONS):
+            raise Declined("this keeper has nothing of that region")
+        region = self.regions.get(key) or self._region(want.provider, want.region)
+        region.subscribe(sender.id, want)
+        self._start(region)
+
+    def _key(self, request: FindKeepers | Want) -> bytes:
+        charter = self._context.charter()
+        known = any(spec.name == request.provider for spec in charter.providers)
+        if request.region.level != REGION_LEVEL or not known:
+            raise Declined("there is no such provider or region")
+        return region_key(charter, request.provider, request.region)

@@ -1,0 +1,84 @@
+"""One layer in one region, as a keeper sees it: what is wanted, what is held, and what failed."""
+
+from collections.abc import Iterable
+from math import ceil
+
+from kdpnode.atlas.catalogue import Catalogue
+from kdpnode.atlas.layers import Source
+from kdpnode.atlas.schedule import Job, jobs
+from kdpnode.atlas.store import size_bytes
+from kdpnode.geometry.grid import Square
+from kdpnode.providers.point_grid import min_period_s
+from kdpnode.wire.limits import MAX_WANTED
+from kdpnode.wire.tiles import Manifest, Trouble, Wanted
+
+# Past this, only the squares nearest to a probe are added, and past twice this, none.
+MAX_LAYER_BYTES = 64 << 20
+
+
+class KeptLayer:
+    def __init__(self, source: Source, region: Square, held: Catalogue) -> None:
+        self.source = source
+        self.wants: dict[Square, tuple[int, float]] = {}  # Each one's rank, and when it ends.
+        self.divided: set[Square] = set()  # Too large to be asked for whole.
+        self.troubles: dict[Square, Trouble] = {}
+        self._region = region
+        self._held = held
+        self.arrived(self.tiles())
+
+    def tiles(self) -> list[Manifest]:
+        return self._held.touching(self._region)
+
+    def is_needed(self, now: float) -> bool:
+        return any(until > now for _, until in self.wants.values()) or bool(self.tiles())
+
+    def least_period_s(self) -> float:
+        """A point service counts calls, so the more points are wanted, the rarer is a refresh."""
+        boxes = [square.box for square in self.wants]
+        return float(min_period_s(boxes)) if self.source.spec.kind == "point" else 0.0
+
+    def end_of_want(self, now: float, linger_periods: float) -> float:
+        """Whole periods, so that the provider cannot tell when the last want was."""
+        period_s = self.source.fresh_s
+        return period_s * ceil(now / period_s + linger_periods)
+
+    def want(self, squares: Iterable[tuple[Square, int, float]]) -> bool:
+        """Return whether that was news."""
+        changed = False
+        for square, rank, until in squares:
+            old = self.wants.get(square)
+            new = (min(rank, old[0]), max(until, old[1])) if old else (rank, until)
+            fits = square.level >= self.source.asked_level and self._region.holds(square)
+            if new != old and fits and (old or len(self.wants) < MAX_WANTED):
+                self.wants[square], changed = new, True
+        return changed
+
+    def wanted(self) -> Wanted:
+        return Wanted(self.source.name, tuple((s, *want) for s, want in sorted(self.wants.items())))
+
+    def arrived(self, manifests: Iterable[Manifest]) -> None:
+        for asked in dict.fromkeys(manifest.asked for manifest in manifests):
+            self.divided.update(list(asked.ancestors(self.source.asked_level))[1:])
+            self.troubles.pop(asked, None)
+
+    def note(self, square: Square, text: str, *, lasting: bool = False) -> None:
+        self.troubles[square] = Trouble(self.source.key, square, text[:1000], lasting)
+
+    def jobs(self, now: float, *, all_held: bool) -> list[Job]:
+        """With `all_held`, every tile that is held counts as wanted."""
+        self.wants = {square: want for square, want in self.wants.items() if want[1] > now}
+        tiles, ranks = self.tiles(), {square: rank for square, (rank, _) in self.wants.items()}
+        if all_held:
+            ranks = {manifest.asked: 0 for manifest in tiles} | ranks
+        found = list(jobs(ranks, self._held, self.divided, self.source.asked_level))
+        squares = {job.square for job in found}
+        self.troubles = {square: t for square, t in self.troubles.items() if square in squares}
+        fullness = size_bytes(tiles) / MAX_LAYER_BYTES
+        for job in found:
+            if not self._held.touching(job.square) and fullness > (1 if job.rank else 2):
+                self.note(job.square, self._too_large(), lasting=True)
+        lasting = {square for square, trouble in self.troubles.items() if trouble.lasting}
+        return [job for job in found if job.square not in lasting]
+
+    def _too_large(self) -> str:
+        return f"its keepers hold at most {MAX_LAYER_BYTES >> 20} MiB of a layer in one region"

@@ -1,0 +1,68 @@
+"""What peers must agree on about a layer: its key, its squares and its keepers."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import sha256
+from typing import NamedTuple
+
+from kdpnode.errors import UnknownProvider
+from kdpnode.geometry.grid import Square
+from kdpnode.identity.charter import Charter, ProviderSpec
+from kdpnode.identity.layers import Layer, default_layer
+from kdpnode.overlay.keys import clockwise
+from kdpnode.wire.codec import pack
+from kdpnode.wire.limits import KEEPERS, KEY_BYTES
+from kdpnode.wire.rings import Member
+from kdpnode.wire.tiles import LayerName
+
+# The level of the squares that a provider is first asked for: 78, 20 and 5 km high. A larger
+# square tells it less, and fetches more that nobody needs.
+_ASKED_LEVELS = {"ogc": 9, "overpass": 11, "point": 13}
+FARTHEST_GRID_POINT_M = 4000.0  # From any position, in a point service's grid.
+INNER_M = 2000.0  # With the margin, the part of an atlas that comes before all else.
+
+
+class Source(NamedTuple):
+    """A layer's name, as one charter resolves it."""
+
+    name: LayerName
+    spec: ProviderSpec
+    key: bytes
+    fresh_s: float
+
+    @property
+    def asked_level(self) -> int:
+        return _ASKED_LEVELS[self.spec.kind]
+
+    def distance_m(self, within_m: float) -> float:
+        """Return how far from a position a layer that is to answer within `within_m` must reach."""
+        return max(within_m, FARTHEST_GRID_POINT_M if self.spec.kind == "point" else 0.0)
+
+
+@lru_cache(maxsize=256)
+def source_of(charter: Charter, name: LayerName) -> Source | None:
+    """Return None if the charter lacks the provider. A peer may have another version of it."""
+    try:
+        spec = charter.provider(name.provider)
+    except UnknownProvider:
+        return None
+    listed = (layer for layer in charter.layers() if name_of(layer) == name)
+    fresh_s = next(listed, default_layer(spec)).fresh_s
+    # With the URL in it, tiles do not outlive a change of the service behind a name.
+    key = sha256(pack((spec.name, spec.kind, spec.url, name.selection))).digest()[:KEY_BYTES]
+    return Source(name, spec, key, fresh_s)
+
+
+def name_of(layer: Layer) -> LayerName:
+    return LayerName(layer.provider, layer.selection)
+
+
+def region_key(charter: Charter, provider: str, region: Square) -> bytes:
+    """Return a key on the cohort ring, so that where a keeper is says nothing of its region."""
+    return sha256(pack((charter.network, provider, region))).digest()[:KEY_BYTES]
+
+
+def keepers_among(members: Sequence[Member], key: bytes) -> list[Member]:
+    """Return a cohort's first willing members after `key`, going round within the cohort."""
+    willing = (member for member in members if member.willing)
+    return sorted(willing, key=lambda member: clockwise(key, member.id))[:KEEPERS]

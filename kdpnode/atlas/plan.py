@@ -1,0 +1,93 @@
+"""Decide which tiles a device holds, from its anchors and its budget alone.
+
+Each area fills from the inside out. The areas share the budget equally, and what a small one
+leaves goes to the others, so a layer that is too large cuts only itself short.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from kdpnode.atlas.areas import Area
+from kdpnode.atlas.catalogue import Catalogue
+from kdpnode.atlas.store import size_bytes
+from kdpnode.geometry.grid import gap_m, squares_under
+from kdpnode.wire.limits import REGION_LEVEL
+from kdpnode.wire.tiles import Manifest
+
+
+class Step(NamedTuple):
+    manifest: Manifest
+    inner: bool
+
+
+class Plan(NamedTuple):
+    steps: list[Step]  # In the order in which to get them.
+    cut_at_m: dict[Area, float]  # How far from its anchor the budget ends an area.
+
+
+def tiles_in(area: Area, catalogue: Catalogue) -> list[tuple[float, Manifest]]:
+    """Return the tiles that the area touches, each with its distance, nearest first."""
+    regions = squares_under(area.disc, REGION_LEVEL)
+    tiles = (tile for region in regions for tile in catalogue.touching(region))
+    measured = ((gap_m(area.disc.centre, tile.square.box), tile) for tile in tiles)
+    inside = (pair for pair in measured if pair[0] <= area.disc.radius_m)
+    return sorted(inside, key=lambda pair: (pair[0], pair[1].square))
+
+
+def make_plan(areas: Sequence[Area], offered: Mapping[bytes, Catalogue], budget_bytes: int) -> Plan:
+    queue = []
+    for index, area in enumerate(areas):
+        sizes: dict[bytes, int] = {}
+        total = 0
+        for apart_m, tile in tiles_in(area, offered[area.source.key]):
+            total += _count(tile, sizes)
+            queue.append((total, index, apart_m, tile))
+    queue.sort(key=lambda entry: entry[:3])
+
+    steps: dict[bytes, Step] = {}
+    cut_at_m: dict[Area, float] = {}
+    counted: dict[bytes, int] = {}
+    for _, index, apart_m, tile in queue:
+        area = areas[index]
+        if area not in cut_at_m and tile.signature not in steps:
+            if sum(p.size_bytes for p in tile.parts if p.digest not in counted) > budget_bytes:
+                cut_at_m[area] = apart_m
+            else:
+                budget_bytes -= _count(tile, counted)
+                steps[tile.signature] = Step(tile, apart_m <= area.inner_m)
+    return Plan(sorted(steps.values(), key=lambda step: not step.inner), cut_at_m)
+
+
+def to_drop(
+    held: Sequence[Manifest], plan: Plan, areas: Sequence[Area], budget_bytes: int
+) -> set[bytes]:
+    """Return the signatures of the tiles that must make room, those farthest from any area.
+
+    Other tiles stay after the device has left them, since it may well come back.
+    """
+    counted: dict[bytes, int] = {}
+    budget_bytes -= sum(_count(step.manifest, counted) for step in plan.steps)
+    if size_bytes(held) <= budget_bytes:
+        return set()
+    planned: defaultdict[bytes, Catalogue] = defaultdict(Catalogue)
+    for manifest, _ in plan.steps:
+        planned[manifest.layer].add(manifest)
+
+    def apart_m(tile: Manifest) -> float:
+        return min((gap_m(area.disc.centre, tile.square.box) for area in areas), default=0.0)
+
+    dropped = set()
+    spare = [tile for tile in held if not planned[tile.layer].touching(tile.square)]
+    for tile in sorted(spare, key=lambda tile: (apart_m(tile), tile.square)):
+        budget_bytes -= _count(tile, counted)
+        if budget_bytes < 0:
+            dropped.add(tile.signature)
+    return dropped
+
+
+def _count(tile: Manifest, counted: dict[bytes, int]) -> int:
+    """Return the size of the tile's parts that are not yet counted, and count them."""
+    new = {part.digest: part.size_bytes for part in tile.parts if part.digest not in counted}
+    counted.update(new)
+    return sum(new.values())

@@ -1,0 +1,175 @@
+"""Whole tiles in a folder: a device's atlas, or what a keeper holds for the network.
+
+Every file is named by the digest of its content, so damage is always seen. A tile's parts are
+written before its manifest.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+
+import trio
+
+from kdpnode.atlas.catalogue import Catalogue
+from kdpnode.atlas.signatures import Signatures
+from kdpnode.errors import KdpError
+from kdpnode.storage.folder import Folder
+from kdpnode.tasks import Offload
+from kdpnode.tiles.part import DamagedTile, digest
+from kdpnode.wire.codec import ProtocolError, Record, pack, unpack
+from kdpnode.wire.tiles import Manifest
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+SCRUB_BYTES = 2 << 20  # Checked in each round but the first, which checks all.
+
+_PART, _MANIFEST = ".part", ".manifest"
+
+
+class _Stored(Record, frozen=True):
+    format: int
+    manifest: Manifest
+    certificate: bytes  # Its keeper's.
+
+
+class TileStore:
+    def __init__(self, folder: Folder, signatures: Signatures, offload: Offload) -> None:
+        self.layers: defaultdict[bytes, Catalogue] = defaultdict(Catalogue)
+        self.error: str | None = None  # Why the last write failed, if it did.
+        self._folder = folder
+        self._signatures = signatures
+        self._offload = offload
+        self._files: set[str] = set()
+        self._names: dict[bytes, str] = {}  # Of each manifest's file, by its signature.
+        self._unchecked: list[bytes] | None = None
+        self._lock = trio.Lock()
+        self.read_lately = lru_cache(maxsize=2)(self.read)  # A large part goes in many chunks.
+        try:
+            self._load()
+        except KdpError as error:
+            self.error = str(error)
+
+    def _load(self) -> None:
+        self._files = set(self._folder.names())
+        learn = lru_cache(self._signatures.learn)
+        for name in sorted(name for name in self._files if name.endswith(_MANIFEST)):
+            with suppress(DamagedTile, ProtocolError):
+                stored = unpack(self._read(name), _Stored)
+                if stored.format == FORMAT and self._is_whole(stored.manifest):
+                    learn(stored.certificate)
+                    self._index(stored.manifest, name)
+
+    def __iter__(self) -> Iterator[Manifest]:
+        return (manifest for catalogue in self.layers.values() for manifest in catalogue)
+
+    def has(self, part: bytes) -> bool:
+        return part.hex() + _PART in self._files
+
+    def _is_whole(self, manifest: Manifest) -> bool:
+        return all(self.has(part.digest) for part in manifest.parts)
+
+    def read(self, part: bytes) -> bytes:
+        """Raise `DamagedTile`, and change nothing: a query may be what is reading."""
+        return self._read(part.hex() + _PART)
+
+    def _read(self, name: str) -> bytes:
+        with suppress(KdpError):
+            data = self._folder.read(name)
+            if data is not None and name.startswith(digest(data).hex()):
+                return data
+        raise DamagedTile("a stored tile is damaged")
+
+    async def add(self, manifests: Sequence[Manifest], parts: Mapping[bytes, bytes]) -> None:
+        """Store parts, and then each manifest whose parts are all here. Raise if the disk fails."""
+        files = {part.hex() + _PART: data for part, data in parts.items()}
+        names = []
+        for manifest in manifests:
+            keeper = self._signatures.credential(manifest.keeper)
+            data = pack(_Stored(FORMAT, manifest, keeper.certificate if keeper else b""))
+            names.append(digest(data).hex() + _MANIFEST)
+            files[names[-1]] = data
+
+        def write() -> None:
+            for name in files.keys() - self._files:
+                self._folder.write(name, files[name])
+
+        async with self._lock:
+            try:
+                await self._offload(write)
+            except KdpError as error:
+                if self.error is None:
+                    log.error("%s", error)
+                self.error = str(error)
+                raise
+            self.error = None
+            self._files.update(files)
+            for manifest, name in zip(manifests, names, strict=True):
+                if self._is_whole(manifest):
+                    self._index(manifest, name)
+
+    def _index(self, manifest: Manifest, name: str) -> None:
+        if not self._signatures.revoked(manifest.keeper):
+            self.layers[manifest.layer].add(manifest)
+            self._names[manifest.signature] = name
+
+    def drop(self, unwanted: Callable[[Manifest], bool]) -> list[Manifest]:
+        """Return the tiles dropped. Their files stay until `tidy`."""
+        dropped = list(filter(unwanted, self))
+        for manifest in dropped:
+            self.layers[manifest.layer].discard(manifest)
+        return dropped
+
+    async def tidy(self, spare: Container[bytes] = ()) -> None:
+        """Remove the files that no tile needs, but for the parts in `spare`."""
+        async with self._lock:
+            self._names = {each.signature: self._names[each.signature] for each in self}
+            needed = {part.digest.hex() + _PART for each in self for part in each.parts}
+            unneeded = [
+                name
+                for name in self._files - needed - set(self._names.values())
+                if name.endswith(_MANIFEST) or (_digest_in(name) or b"") not in spare
+            ]
+            self._files.difference_update(unneeded)
+            if unneeded:
+                with suppress(KdpError):  # They are found again at the next start.
+                    await self._offload(lambda: list(map(self._folder.remove, unneeded)))
+
+    async def scrub(self) -> list[Manifest]:
+        """Check the next few parts, and drop and return the tiles that are damaged."""
+        sizes = {part.digest: part.size_bytes for each in self for part in each.parts}
+        if self._unchecked is None:
+            batch, self._unchecked = list(sizes), []
+        else:
+            self._unchecked, batch, left = self._unchecked or list(sizes), [], SCRUB_BYTES
+            while self._unchecked and left > 0:
+                if (part := self._unchecked.pop()) in sizes:
+                    batch.append(part)
+                    left -= sizes[part]
+        async with self._lock:
+            damaged = await self._offload(lambda: self._damaged(batch)) if batch else set()
+            self._files -= {part.hex() + _PART for part in damaged}
+        if damaged:
+            log.warning("%d stored parts were damaged, and will be fetched again", len(damaged))
+        return self.drop(lambda manifest: not self._is_whole(manifest))
+
+    def _damaged(self, parts: list[bytes]) -> set[bytes]:
+        damaged = set(parts)
+        for part in parts:
+            with suppress(DamagedTile):
+                self.read(part)
+                damaged.remove(part)
+        return damaged
+
+
+def size_bytes(manifests: Iterable[Manifest]) -> int:
+    """Count each part once: a large shape is one part in many tiles."""
+    return sum({part.digest: part.size_bytes for each in manifests for part in each.parts}.values())
+
+
+def _digest_in(name: str) -> bytes | None:
+    with suppress(ValueError):
+        return bytes.fromhex(name.removesuffix(_PART))
+    return None
