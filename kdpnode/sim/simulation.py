@@ -1,14 +1,16 @@
 """Start, stop and break simulated devices. Like the swarm's launcher, it builds no tables."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 from msgspec.structs import replace
 
+from kdpnode.atlas.timing import AtlasTiming
 from kdpnode.geometry.features import Feature
 from kdpnode.geometry.sphere import Point
 from kdpnode.identity.authority import Authority, make_identity
@@ -25,9 +27,12 @@ from kdpnode.schema import Status
 from kdpnode.sim.host import Host
 from kdpnode.sim.network import AccessLink, Delay, Network
 from kdpnode.sim.scheduler import DEVICE, Freezer, seeded_order
-from kdpnode.sim.service import NAME, Connection, Service
+from kdpnode.sim.service import NAME, Capacity, Connection, Service
+from kdpnode.storage.folder import MemoryFolder
 from kdpnode.tasks import backoff, gather
 
+T = TypeVar("T")
+ATLAS_BUDGET_BYTES = 32 << 20
 EPOCH = 1_800_000_000.0  # The wall time at which every simulation starts.
 
 
@@ -42,7 +47,8 @@ class Setup:
     charter: dict[str, Any] = field(default_factory=dict)  # Settings such as k and mechanism.
     delay: Delay = field(default_factory=Delay)
     link: AccessLink | Callable[[Random], AccessLink] = field(default_factory=AccessLink)
-    provider_delay_s: float = 0.05
+    provider: Capacity = field(default_factory=Capacity)
+    atlas_timing: AtlasTiming = field(default_factory=AtlasTiming)
     ring_timing: RingTiming = field(default_factory=RingTiming)
     query_timing: QueryTiming = field(default_factory=QueryTiming)
     mechanism: Callable[[MechanismContext], Mechanism] | None = None
@@ -57,6 +63,9 @@ class Device:
     identity: Identity
     charter: bytes
     memory: Memory = field(default_factory=Memory)
+    folders: dict[str, MemoryFolder] = field(default_factory=lambda: defaultdict(MemoryFolder))
+    metered: bool = False
+    atlas_budget_bytes: int = ATLAS_BUDGET_BYTES
     skew_s: float = 0.0
     running: bool = False
     frozen: bool = False
@@ -78,7 +87,7 @@ class Simulation:
         self.setup = setup
         self.random = Random(f"{setup.seed} scenario")
         self.network = Network(setup.delay, Random(f"{setup.seed} network"))
-        self.service = Service(setup.places, setup.provider_delay_s)
+        self.service = Service(setup.places, setup.provider, Random(f"{setup.seed} provider"))
         self.devices: list[Device] = []
         self._by_address: dict[str, Device] = {}
         self._hosts: dict[str, Host] = {}
@@ -88,9 +97,8 @@ class Simulation:
         self._began_at = trio.current_time()
         self.authority = Authority.create(self._keys.randbytes, EPOCH)
         providers = (ProviderSpec(NAME, "ogc", "http://simulated.invalid"),)
-        self.charter = Charter(
-            network=self.authority.network, version=1, providers=providers, **setup.charter
-        )
+        settings = {"providers": providers} | setup.charter
+        self.charter = Charter(network=self.authority.network, version=1, **settings)
         self._signed = self.authority.sign_charter(self.charter)
         nursery.start_soon(self.network.run)
 
@@ -119,6 +127,8 @@ class Simulation:
         knows: Sequence[Device] | None = None,
         valid_s: float = 3e7,
         link: AccessLink | None = None,
+        metered: bool = False,
+        atlas_budget_bytes: int = ATLAS_BUDGET_BYTES,
     ) -> Device:
         """Start a new device. Unless told whom it knows, it has one live device's address."""
         index, live = len(self.devices), self.live
@@ -133,6 +143,7 @@ class Simulation:
         device = Device(
             index, f"device{index}:7420", identity, self._signed, Memory(position=position)
         )
+        device.metered, device.atlas_budget_bytes = metered, atlas_budget_bytes
         usual = self.setup.link
         drawn = usual(Random(f"{self.setup.seed} link {index}")) if callable(usual) else usual
         self.network.links[device.address] = link or drawn
@@ -160,6 +171,11 @@ class Simulation:
             provider=lambda _: Connection(self.service, device.address),
             store_memory=lambda memory: setattr(device, "memory", memory),
             store_charter=lambda signed: setattr(device, "charter", signed),
+            folder=device.folders.__getitem__,
+            offload=_at_once,
+            metered=device.metered,
+            atlas_budget_bytes=device.atlas_budget_bytes,
+            atlas_timing=self.setup.atlas_timing,
             ring_timing=self.setup.ring_timing,
             query_timing=self.setup.query_timing,
             mechanism=self.setup.mechanism,
@@ -223,6 +239,12 @@ class Simulation:
             if trio.current_time() > began_at + within_s:
                 raise Unsettled("; ".join(found[:5]))
         return trio.current_time() - began_at
+
+
+async def _at_once(work: Callable[[], T]) -> T:
+    """Do in no time what a daemon does in a thread."""
+    await trio.lowlevel.checkpoint()
+    return work()
 
 
 @asynccontextmanager
