@@ -78,7 +78,7 @@ class _Pace:
         try:
             self._admit()
             await ticket[1].wait()
-            while trio.current_time() < self.paused_until:
+            while trio.current_time() < self.paused_until:  # noqa: ASYNC110 - It may grow.
                 await trio.sleep_until(self.paused_until)
             yield
         finally:

@@ -68,7 +68,7 @@ class Supply:
     async def _find_keepers(self) -> tuple[Contact, ...]:
         context, request = self._context, FindKeepers(self._provider, self._region)
         key = region_key(context.charter(), self._provider, self._region)
-        starts = set()
+        starts: set[bytes] = set()
         while len(starts) < MAX_COHORTS:
             owner = (await context.cohort.owners([key]))[key]
             if owner.start in starts:

@@ -210,7 +210,7 @@ class Node:
         return describe(self, await self._obstacle())
 
     def provider_error(self, spec: ProviderSpec) -> str | None:
-        """Say why tiles cannot be fetched: this device's, or under `paper` those that it fetches."""
+        """Say why the atlas's tiles cannot be fetched, or under `paper` this head's."""
         if self.cohort is None:
             return self._fetcher.last_failure(spec)
         keys = {source.key for source in self.cohort.atlas.sources if source.spec == spec}

@@ -51,7 +51,6 @@ def describe(node: "Node", obstacle: KdpError | None) -> Status:
         hidden_among=node.mechanism.hidden_among(),
         fewest_today=min(node.crowds, default=None),
         anchor=node.tracker.anchor,
-        atlas=None,
         position=position,
         rings=Rings(*(_ring(ring.state) for ring in node.rings)),
         network=network,
@@ -67,7 +66,6 @@ def describe(node: "Node", obstacle: KdpError | None) -> Status:
         counters={
             **peers.counters,
             **node.counters,
-            "tasks": trio.lowlevel.current_statistics().tasks_living,
         },
     )
 

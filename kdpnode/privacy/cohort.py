@@ -25,6 +25,7 @@ from kdpnode.errors import KdpError, Repairing, TooFewPeers
 from kdpnode.geometry.sphere import Point
 from kdpnode.overlay.ring import Ring
 from kdpnode.privacy.anchor import margin_m
+from kdpnode.privacy.crowd import Crowd
 from kdpnode.privacy.group import CohortGroup
 from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.rules import CohortRules, crowd
@@ -49,6 +50,7 @@ class Cohort:
             context.random,
             willing=not context.metered,
         )
+        self.crowd = Crowd(self.ring, context.identity, context.objection, peers.now)
         signatures = Signatures(context.identity, peers, lambda peer: peer in charter().revoked)
         self.shared = shared = AtlasContext(
             peers=peers,
@@ -78,7 +80,7 @@ class Cohort:
         async with trio.open_nursery() as nursery:
             for service in (self.shared.publisher, self.keeper, self.distributor):
                 await nursery.start(service.run)
-            for part in (self.ring, self.group, self.atlas):
+            for part in (self.ring, self.crowd, self.group, self.atlas):
                 nursery.start_soon(part.run)
 
     def show(self, position: Point | None) -> Point | None:
@@ -116,8 +118,7 @@ class Cohort:
         return margin_m(self._context.charter().privacy_radius_m)
 
     def hidden_among(self) -> int | None:
-        view = self.ring.state.view
-        return crowd(view.members) if view else None
+        return self.crowd.count()
 
     def _too_few(self) -> str | None:
         state, k = self.ring.state, self._context.charter().k

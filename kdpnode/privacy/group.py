@@ -1,4 +1,4 @@
-"""A cohort head's NAGDP group: a noise point for each member, a stand-in near it, a probe round that.
+"""A cohort's NAGDP group: a noise point for each member, a stand-in near it, a probe round it.
 
 The group decides which tiles the cohort wants. It follows from the members' anchors, and from no
 query.

@@ -22,6 +22,7 @@ from kdpnode.providers.provider import TooLarge
 from kdpnode.tasks import gather
 from kdpnode.wire.limits import MAX_REPLY_FRAME_BYTES
 from kdpnode.wire.queries import NoisePoint, Outcome
+from kdpnode.wire.tiles import Manifest
 
 Group: TypeAlias = tuple[NoisePoint, ...]
 
@@ -158,7 +159,8 @@ class HeadSearch:
 
 
 def _outcome(replies: dict[Square, Tiles], needed: Disc) -> Outcome:
-    manifests, parts = [], {}
+    manifests: list[Manifest] = []
+    parts: dict[bytes, bytes] = {}
     for tiles in _outermost(replies):
         for manifest in tiles.manifests:
             if touches(manifest.square, needed):

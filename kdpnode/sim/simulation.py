@@ -17,8 +17,9 @@ from kdpnode.identity.authority import Authority, make_identity
 from kdpnode.identity.charter import Charter, ProviderSpec
 from kdpnode.identity.device import Identity
 from kdpnode.node.memory import Memory
-from kdpnode.node.node import Node, World
+from kdpnode.node.node import Node
 from kdpnode.node.status import describe
+from kdpnode.node.world import World
 from kdpnode.overlay.rules import RingTiming
 from kdpnode.privacy.mechanism import Mechanism, MechanismContext
 from kdpnode.privacy.timing import QueryTiming

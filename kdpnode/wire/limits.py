@@ -28,7 +28,7 @@ MAX_OFFERED = 48  # Manifests in one offer. Few enough not to delay a ping on a 
 MAX_KNOWN = 32_768
 MAX_TROUBLES = 64
 FINGERPRINT_BYTES = 8
-MAX_PARTS = 256  # Of one tile.
+MAX_PARTS = 400  # Of one tile.
 MAX_PART_BYTES = 8 << 20
 MAX_CHUNK_BYTES = 128 << 10
 
