@@ -38,7 +38,7 @@ class Page(msgspec.Struct, rename="camel"):
     features: list[msgspec.Raw]
     links: list[_Link] | None = None
     # Text, such as "unknown", is no count.
-    number_matched: Annotated[int, msgspec.Meta(ge=-(2**63))] | str | None = None
+    number_matched: Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | str | None = None
     number_returned: int | None = None
 
     @property

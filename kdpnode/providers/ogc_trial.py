@@ -59,7 +59,7 @@ async def try_collection(provider: OgcProvider, region: Box | None) -> str:
         if max(-region.west, region.east) <= 90 and (await _sample(provider, mirrored)).features:
             raise failure("has data there only with swapped axes: check which column is latitude")
         raise failure(f"has no data at all in that 80 km square; its first place is near {where}")
-    count = f"It has {page.total:,} places. " if page.total else ""
+    count = f"It has {page.total:,} place{'s' * (page.total > 1)}. " if page.total else ""
     return f"{count}Its first place is near {where}."
 
 

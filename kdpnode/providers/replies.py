@@ -23,6 +23,8 @@ BAD_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
 # Servers written in Python, C and Swift print these for a missing number. JSON has no such words.
 _NOT_A_NUMBER = re.compile(rb"(?<=[:,\[\s])-?(?:NaN|nan|Infinity|inf)(?=\s*[,\]}])")
 _STRING = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)', re.DOTALL)
+# A whole character is matched too, so that neither of its halves is taken for a lone one.
+_ESCAPE = re.compile(rb"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))")
 _CONDITION = re.compile(r"(If-None-Match|If-Modified-Since): ([!-~][ -~]{0,199})")
 _MAX_AGE = re.compile(r"(?:^|[ ,])max-age=(\d+)", re.ASCII | re.IGNORECASE)
 # Where OGC, RFC 9457, ArcGIS, Open-Meteo and FastAPI put an error's words.
@@ -134,8 +136,9 @@ def _bounded(seconds: float) -> float:
 
 
 def _as_strict_json(body: bytes) -> bytes:
-    """Drop a byte-order mark, and write null for NaN and infinity outside strings."""
+    """Drop a byte-order mark, and write null for NaN and U+FFFD for half a character."""
     body = body.removeprefix(b"\xef\xbb\xbf")
+    body = _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], body)
     strict, start = bytearray(), 0
     if _NOT_A_NUMBER.search(body):
         for string in _STRING.finditer(body):

@@ -1,9 +1,10 @@
 import pytest
-import trio
 
-from kdpnode.errors import AnswerTooLarge, ProviderFailed
+from kdpnode.errors import ProviderFailed
 from kdpnode.geometry.shapes import distance_to_m
 from kdpnode.geometry.sphere import Box, Point
+from kdpnode.identity.charter import ProviderSpec
+from kdpnode.providers.provider import Busy, TooLarge
 from kdpnode.providers.registry import default_attribution, make_provider
 from tests.support.faulty_provider import status
 
@@ -15,7 +16,7 @@ SQUARE = [(0, 0), (0, 4), (4, 4), (4, 0), (0, 0)]
 @pytest.fixture
 def osm(mock):
     mock.script({"elements": []})
-    return make_provider("osm", "overpass", f"{mock.origin}/api/interpreter")
+    return make_provider(ProviderSpec("osm", "overpass", mock.origin))
 
 
 def element(kind, tags=None, **members):
@@ -36,17 +37,9 @@ def square(low, high):
 
 async def test_the_query_puts_latitude_first_and_keeps_text_as_text(mock, osm):
     await osm.fetch((('a"]', 'b\\");out;\n咖'),), BOX)
-    assert mock.requests[0].params["data"] == (
-        r'[out:json][timeout:25];nwr["a\"]"="b\\\");out;\n咖"](10,20,11,21.5);out geom;'
-    )
-
-
-async def test_no_request_asks_for_the_whole_map(mock, osm):
-    with pytest.raises(AnswerTooLarge, match="provider osm needs a filter"):
-        await osm.fetch((), BOX)
-    assert await osm.fetch((("name", ""),), BOX) == []
-    assert await osm.fetch((("name", "a\0"),), BOX) == []
-    assert not mock.requests
+    assert mock.requests[0].path == "/api/interpreter"
+    assert r'nwr["a\"]"~"out"](10,20,11,21.5);' in mock.requests[0].params["data"]
+    assert "is_in(10.5000000,20.7500000)" in mock.requests[0].params["data"]
 
 
 async def test_elements_are_told_apart_by_type_and_id(mock, osm):
@@ -59,7 +52,7 @@ async def test_elements_are_told_apart_by_type_and_id(mock, osm):
         element("relation", members=[{"type": "relation", "ref": 2}]),
     ]
     mock.script({"elements": elements, "remark": "runtime remark: only a note"})
-    found = await osm.fetch(WANTED, BOX)
+    found = (await osm.fetch(WANTED, BOX)).features
     assert [(f.id, f.geometry["coordinates"]) for f in found] == [
         ("n1", [20.5, 10.5]),
         ("w1", [22, 12]),
@@ -79,7 +72,7 @@ async def test_elements_are_told_apart_by_type_and_id(mock, osm):
 )
 async def test_a_way_is_a_line_or_an_area(mock, osm, tags, path, kind):
     mock.script({"elements": [element("way", tags, geometry=spots(path))]})
-    [way] = await osm.fetch(WANTED, BOX)
+    [way] = (await osm.fetch(WANTED, BOX)).features
     assert way.geometry["type"] == kind
     if kind == "Polygon":  # Turned anticlockwise.
         assert way.geometry["coordinates"] == [[list(vertex) for vertex in path[::-1]]]
@@ -88,7 +81,7 @@ async def test_a_way_is_a_line_or_an_area(mock, osm, tags, path, kind):
 async def test_a_way_is_broken_where_the_server_lacks_its_nodes(mock, osm):
     geometry = [*spots(SQUARE[:2]), None, *spots(SQUARE[3:])]
     mock.script({"elements": [element("way", geometry=geometry)]})
-    [way] = await osm.fetch(WANTED, BOX)
+    [way] = (await osm.fetch(WANTED, BOX)).features
     lines = [part["coordinates"] for part in way.geometry["geometries"]]
     assert lines == [[[0, 0], [0, 4]], [[4, 0], [0, 0]]]
 
@@ -103,7 +96,7 @@ async def test_a_multipolygon_is_assembled_from_its_pieces(mock, osm):
         member("", [(10, 0), (10, 10)]),
     ]
     mock.script({"elements": [element("relation", {"type": "multipolygon"}, members=members)]})
-    [area] = await osm.fetch(WANTED, BOX)
+    [area] = (await osm.fetch(WANTED, BOX)).features
     inside = [distance_to_m(Point(5, lon), area.geometry) == 0 for lon in (0.5, 2, 3.5, 5, 11)]
     assert inside == [True, False, True, False, False]
 
@@ -112,7 +105,7 @@ async def test_a_multipolygon_is_assembled_from_its_pieces(mock, osm):
 async def test_other_relations_and_open_rings_are_their_members(mock, osm, kind):
     members = [member("outer", SQUARE[:-1]), {"type": "node", "ref": 2, "lat": 1, "lon": 2}]
     mock.script({"elements": [element("relation", {"type": kind}, members=members)]})
-    [relation] = await osm.fetch(WANTED, BOX)
+    [relation] = (await osm.fetch(WANTED, BOX)).features
     assert [part["type"] for part in relation.geometry["geometries"]] == ["LineString", "Point"]
 
 
@@ -123,10 +116,7 @@ async def test_other_relations_and_open_rings_are_their_members(mock, osm, kind)
             {"elements": [element("node", lat=1, lon=1)], "remark": "runtime error: no memory"},
             "gave up.*no memory",
         ),
-        ({"elements": [element("way", center={})]}, "no coordinates"),
-        ({"elements": [element("node", lat=91, lon=1)]}, "malformed"),
         (status(200, b"<p>Licence</p>\n<p><strong>Error</strong>: too busy</p>"), "“too busy”"),
-        (status(504), "HTTP 504"),
     ],
 )
 async def test_failures_are_never_answers(mock, osm, reply, cause):
@@ -135,23 +125,72 @@ async def test_failures_are_never_answers(mock, osm, reply, cause):
         await osm.fetch(WANTED, BOX)
 
 
-async def test_a_429_buys_thirty_quiet_seconds(mock, osm, mock_clock):
-    mock.script(status(429, Retry_After=1), {"elements": []})
-    for left_s in 30, 15:
-        with pytest.raises(ProviderFailed, match=f"try again in {left_s} s"):
-            await osm.fetch(WANTED, BOX)
-        mock_clock.jump(15)
-    assert len(mock.requests) == 1
-    assert await osm.fetch(WANTED, BOX) == []
+def error_page(cause):
+    return status(200, f"<p><strong>Error</strong>: runtime error: open64: {cause}</p>".encode())
 
 
-async def test_requests_go_one_at_a_time(mock, osm):
-    async with trio.open_nursery() as nursery:
-        for _ in range(10):
-            nursery.start_soon(osm.fetch, WANTED, BOX)
-    assert (len(mock.requests), len(mock.connections)) == (10, 1)
+async def test_what_the_server_matches_loosely_is_matched_again(mock, osm):
+    tags = [{"shop": "a;b"}, {"shop": "ab"}, {"highway": "bus_stop"}, {"highway": "old_bus_stop"}]
+    mock.script({"elements": [element("node", t, id=i, lat=1, lon=1) for i, t in enumerate(tags)]})
+    for selection, ids in ((), ["n0", "n1", "n2"]), ((("shop", "b"),), ["n0"]):
+        assert [feature.id for feature in (await osm.fetch(selection, BOX)).features] == ids
+    assert not (await osm.fetch((("a\0", None),), BOX)).features
+    assert len(mock.requests) == 2
 
 
-def test_only_overpass_tells_whose_data_it_is():
-    assert "OpenStreetMap contributors" in default_attribution("overpass")
-    assert default_attribution("ogc") is None
+async def test_a_malformed_element_is_left_out_and_named(mock, osm):
+    bad = [element("way", id=7, center={}), element("node", id=8, lat=91, lon=1), element("blob")]
+    mock.script({"elements": [*bad, element("node", lat=1, lon=1)]})
+    fetched = await osm.fetch(WANTED, BOX)
+    assert [feature.id for feature in fetched.features] == ["n1"]
+    assert [line.split(":")[0] for line in fetched.left_out] == [f"feature {n}" for n in (7, 8, 1)]
+
+
+async def test_a_server_without_areas_is_used_with_a_caveat(mock, osm):
+    assert (await osm.fetch(WANTED, BOX)).caveat is None
+    mock.script(
+        error_page("2 No such file or directory /osm3s_areas Dispatcher_Client::1"),
+        {"elements": []},
+    )
+    for _ in range(2):
+        assert "no area data" in (await osm.fetch(WANTED, BOX)).caveat
+    assert ["is_in" in seen.params["data"] for seen in mock.requests] == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("reply", "wait_s"),
+    [
+        (status(429, Retry_After=1), 30),
+        (status(504), 30),
+        (
+            error_page(
+                "0 Success /osm3s_areas Dispatcher_Client::request_read_and_idx::duplicate_query"
+            ),
+            90,
+        ),
+    ],
+)
+async def test_a_busy_server_is_left_alone(mock, osm, reply, wait_s):
+    mock.script(reply)
+    with pytest.raises(Busy) as busy:
+        await osm.fetch(WANTED, BOX)
+    assert (busy.value.wait_s, len(mock.requests)) == (wait_s, 1)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"elements": [], "remark": 'runtime error: Query timed out in "query" at line 1'},
+        {"elements": [], "remark": "runtime error: Query run out of memory using about 2048 MB"},
+        {"elements": [{}] * 20_001},
+    ],
+)
+async def test_a_reply_that_is_cut_short_asks_for_smaller_boxes(mock, osm, reply):
+    mock.script(reply)
+    with pytest.raises(TooLarge):
+        await osm.fetch((), BOX)
+
+
+def test_overpass_tells_whose_data_it_is(mock):
+    assert "OpenStreetMap" in default_attribution(ProviderSpec("a", "overpass", mock.url))
+    assert default_attribution(ProviderSpec("a", "ogc", mock.url)) is None

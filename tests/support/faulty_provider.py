@@ -34,7 +34,9 @@ class Request(BaseHTTPRequestHandler):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         form = self.body.decode()
         self.params = dict(parse_qsl(form or self.path.partition("?")[2], keep_blank_values=True))
-        self.server.requests.append(Seen(self.path, self.params, dict(self.headers)))
+        self.server.requests.append(
+            Seen(self.path, self.params, dict(self.headers), self.client_address[0])
+        )
         self.server.respond(self)
 
     do_POST = do_GET
@@ -64,6 +66,7 @@ class Seen(msgspec.Struct):
     path: str
     params: dict[str, str]
     headers: dict[str, str]
+    source: str
 
 
 class Mock(ThreadingHTTPServer):

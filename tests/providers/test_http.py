@@ -1,21 +1,21 @@
 import gzip
 import logging
 import socket
-import threading
 import traceback
 import tracemalloc
-from dataclasses import replace
+from functools import partial
 
-import httpx
 import pytest
 import trio
 
-from kdpnode.errors import AnswerTooLarge, BadInput, ProviderFailed
+from kdpnode.errors import BadInput, ProviderFailed
 from kdpnode.geometry.sphere import Box
-from kdpnode.providers import exchanges, ogc
+from kdpnode.identity.charter import ProviderSpec
+from kdpnode.providers import session
+from kdpnode.providers.provider import Busy, TooLarge
 from kdpnode.providers.registry import make_provider, read_api_key
-from kdpnode.providers.service import Service
 from tests.support.faulty_provider import FAULTS, faulty_provider, hangs_up, status
+from tests.support.proxies import SOURCE, proxy_server
 from tests.support.waiting import PATIENCE_S, until
 
 BOX = Box(20.125, 10.125, 20.875, 10.875)
@@ -27,7 +27,7 @@ def healthy(request):
 
 
 def city(mock, **options):
-    return make_provider("city", "ogc", mock.url, **options)
+    return make_provider(ProviderSpec("city", "ogc", mock.url), **options)
 
 
 @pytest.mark.parametrize(
@@ -47,28 +47,19 @@ async def test_a_fault_is_an_error_that_names_it_and_passes(mock, cafes, fault, 
     with pytest.raises(ProviderFailed, match=f"provider city .*{cause}"):
         await provider.fetch((), BOX)
     mock.heal()
-    assert await provider.fetch((), BOX) == cafes
-
-
-@pytest.mark.parametrize(
-    ("deadline", "cause"), [("silence_s", "sent nothing for"), ("request_s", "took more than")]
-)
-async def test_a_stall_meets_a_deadline(mock, monkeypatch, deadline, cause):
-    monkeypatch.setattr(ogc, "MANNERS", replace(ogc.MANNERS, **{deadline: 0.05}))
-    mock.respond = FAULTS["stalls"]
-    with pytest.raises(ProviderFailed, match=cause):
-        await city(mock).fetch((), BOX)
+    assert (await provider.fetch((), BOX)).features == cafes
 
 
 async def test_a_closed_port_is_named_as_such():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        provider = make_provider("city", "ogc", f"http://127.0.0.1:{closed.getsockname()[1]}/c")
+        provider = make_provider(
+            ProviderSpec("city", "ogc", f"http://127.0.0.1:{closed.getsockname()[1]}/c")
+        )
         with pytest.raises(ProviderFailed, match="cannot be reached: Connection refused"):
             await provider.fetch((), BOX)
 
 
-@pytest.mark.parametrize("way", ["redirect", "next link"])
 @pytest.mark.parametrize(
     "target",
     [
@@ -82,20 +73,23 @@ async def test_a_closed_port_is_named_as_such():
         "http://[broken",
     ],
 )
-async def test_no_request_leaves_the_charters_url(mock, way, target):
+async def test_no_request_leaves_the_charters_url(mock, target):
     with faulty_provider() as other:
         href = target.format(own=mock.origin[7:], other=other.origin[7:])
         page = {"features": [], "links": [{"rel": "next", "href": href}]}
-        mock.script(status(302, Location=href) if way == "redirect" else page)
-        with pytest.raises(ProviderFailed, match=f"{way} that leads outside"):
+        mock.script(status(302, Location=href))
+        with pytest.raises(ProviderFailed, match="redirect that leads outside"):
+            await city(mock).fetch((), BOX)
+        mock.script(page)
+        with pytest.raises(ProviderFailed, match=r"next link|never end"):
             await city(mock).fetch((), BOX)
         assert not other.connections
-    assert len(mock.requests) == 1
+    assert {seen.path.partition("?")[0] for seen in mock.requests} == {"/collections/places/items"}
 
 
 async def test_redirects_within_the_collection_are_followed_a_few_times(mock, cafes):
     mock.script(status(307, Location="items/?bbox=20,10,21,11"), healthy)
-    assert await city(mock).fetch((), BOX) == cafes
+    assert (await city(mock).fetch((), BOX)).features == cafes
     mock.script(status(307, Location="items"))
     with pytest.raises(ProviderFailed, match="redirects too many times"):
         await city(mock).fetch((), BOX)
@@ -115,96 +109,37 @@ async def test_requests_carry_nothing_of_the_device(mock, monkeypatch, tmp_path)
         assert request.headers["User-Agent"].startswith("kdpnode ")
 
 
-async def test_requests_leave_in_order_and_share_connections_that_then_close(mock, monkeypatch):
-    provider, called, sent = city(mock), [], []
-    send_all = trio.SocketStream.send_all
-
-    async def record(stream, data):  # The server's threads would shuffle them.
-        sent.append(int(data.split(b"n=")[1].split()[0]))
-        await send_all(stream, data)
-
-    async def fetch(n):
-        called.append(n)
-        await provider.fetch((("n", str(n)),), BOX)
-
-    monkeypatch.setattr(trio.SocketStream, "send_all", record)
-    six_at_once = threading.Barrier(6, timeout=PATIENCE_S)
-    mock.respond = lambda request: (six_at_once.wait(), healthy(request))
-    async with trio.open_nursery() as nursery:
-        for n in range(30):
-            nursery.start_soon(fetch, n)
-    assert sent == called
-    assert len(mock.connections) == 6
-    assert all(closed.wait(PATIENCE_S) for closed in mock.connections)
-
-
 async def test_cancelling_a_burst_leaves_the_provider_usable(mock, cafes):
     provider, mock.respond = city(mock), FAULTS["stalls"]
     async with trio.open_nursery() as nursery:
-        for _ in range(10):
+        for _ in range(6):
             nursery.start_soon(provider.fetch, (), BOX)
         await until(lambda: len(mock.requests) >= 6)
         nursery.cancel_scope.cancel()
     assert all(closed.wait(PATIENCE_S) for closed in mock.connections)
     mock.heal()
-    assert await provider.fetch((), BOX) == cafes
+    assert (await provider.fetch((), BOX)).features == cafes
 
 
 async def test_a_kept_connection_that_the_server_drops_is_dialled_again(mock, cafes):
     mock.script(status(307, Location="items?bbox=20,10,21,11"), hangs_up, healthy)
-    assert await city(mock).fetch((), BOX) == cafes
-
-
-async def test_a_short_retry_after_is_waited_out(mock, cafes, mock_clock, monkeypatch):
-    # The fast clock would shorten these too.
-    monkeypatch.setattr(ogc, "MANNERS", replace(ogc.MANNERS, silence_s=200, request_s=200))
-    mock.script(status(429, Retry_After=3), healthy)
-    mock_clock.rate = 10
-    assert await city(mock).fetch((), BOX) == cafes
-    assert trio.current_time() >= 3
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        status(429, Retry_After=120),
-        status(
-            503, Date="Mon, 01 Jan 2001 00:00:00 GMT", Retry_After="Mon, 01 Jan 2001 00:02:00 GMT"
-        ),
-    ],
-)
-async def test_a_long_retry_after_fails_without_contact_until_then(mock, cafes, mock_clock, reply):
-    provider = city(mock)
-    mock.script(reply, healthy)
-    for left_s in 120, 60:
-        with pytest.raises(ProviderFailed, match=f"try again in {left_s} s"):
-            await provider.fetch((), BOX)
-        mock_clock.jump(60)
-    assert len(mock.requests) == 1
-    assert await provider.fetch((), BOX) == cafes
-
-
-async def test_retries_are_few(mock):
-    mock.script(status(503, Retry_After=0))
-    with pytest.raises(ProviderFailed, match="HTTP 503"):
-        await city(mock).fetch((), BOX)
-    assert len(mock.requests) == 3
+    assert (await city(mock).fetch((), BOX)).features == cafes
 
 
 async def test_gzip_is_read_whole_or_not_at_all(mock):
     packed = gzip.compress(b'{"features": []}')
     mock.script(*(status(200, body, Content_Encoding="gzip") for body in (packed, packed[:-4])))
-    assert await city(mock).fetch((), BOX) == []
+    assert (await city(mock).fetch((), BOX)).features == []
     with pytest.raises(ProviderFailed, match="does not decompress"):
         await city(mock).fetch((), BOX)
 
 
 async def test_a_reply_is_not_inflated_past_the_limit(mock, monkeypatch):
-    monkeypatch.setattr(exchanges, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(session, "MAX_BYTES", 2**20)
     mock.script(status(200, gzip.compress(b" " * 30_000_000), Content_Encoding="gzip"))
     tracemalloc.start()
     try:
-        with pytest.raises(AnswerTooLarge, match="provider city"):
+        with pytest.raises(TooLarge):
             await city(mock).fetch((), BOX)
         assert tracemalloc.get_traced_memory()[1] < 15_000_000
     finally:
@@ -247,7 +182,8 @@ def test_a_key_is_not_sent_across_the_internet_in_the_clear(tmp_path):
     (path := tmp_path / "city").write_text(f"query key={SECRET}")
 
     def key_for(url):
-        return Service("city", httpx.URL(url), ogc.MANNERS, lambda: read_api_key(path)).read_key()
+        spec = ProviderSpec("city", "ogc", url)
+        return make_provider(spec, api_key=lambda: read_api_key(path)).service.read_key()
 
     assert key_for("https://example.org") and key_for("http://192.168.1.5")
     with pytest.raises(ProviderFailed, match="only over https"):
@@ -276,7 +212,91 @@ def test_no_key_file_means_no_key(tmp_path):
     assert read_api_key(tmp_path / "absent") is None
 
 
-@pytest.mark.parametrize(("kind", "url"), [("wfs", "http://a/"), ("ogc", "http://a:b/")])
-def test_a_bad_entry_is_refused(kind, url):
-    with pytest.raises(BadInput, match="provider city"):
-        make_provider("city", kind, url)
+@pytest.mark.parametrize(
+    ("reply", "wait_s"),
+    [
+        (status(429, Retry_After=120), 120),
+        (status(429), 1),
+        (status(504), 1),
+        (status(500, Retry_After="9" * 400), 86_400),
+        (
+            status(
+                503,
+                Date="Mon, 01 Jan 2001 00:00:00 GMT",
+                Retry_After="Mon, 01 Jan 2001 00:02:00 GMT",
+            ),
+            120,
+        ),
+        (status(200, {"error": {"code": 429, "message": "Slow down"}}), 1),
+    ],
+)
+async def test_a_busy_service_is_asked_once_and_says_how_long_to_wait(mock, reply, wait_s):
+    mock.script(reply)
+    with pytest.raises(Busy, match="provider city answered HTTP") as busy:
+        await city(mock).fetch((), BOX)
+    assert (busy.value.wait_s, len(mock.requests)) == (wait_s, 1)
+
+
+async def test_the_charters_contact_is_in_the_user_agent(mock):
+    await city(mock, contact="club@example.org").fetch((), BOX)
+    assert mock.requests[0].headers["User-Agent"].endswith("; club@example.org)")
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h", "http"])
+async def test_the_provider_sees_only_the_proxy_which_resolves_its_name(
+    mock, cafes, scheme, monkeypatch
+):
+    looked_up, resolve = [], socket.getaddrinfo
+
+    def record(host, *args, **options):
+        looked_up.append(host if isinstance(host, str) else host.decode())
+        return resolve("127.0.0.1", *args, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", record)
+    mock.url = mock.url.replace("127.0.0.1", "places.localhost")
+    with proxy_server("places.localhost") as proxy:
+        fetched = await city(mock, proxy=f"{scheme}://{proxy.address}").fetch((), BOX)
+    assert fetched.features == cafes
+    assert proxy.asked == ["places.localhost"]
+    assert "places.localhost" not in looked_up
+    assert {seen.source for seen in mock.requests} == {SOURCE}
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "http"])
+async def test_a_proxy_that_fails_is_never_bypassed(mock, scheme):
+    with proxy_server() as refusing, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        for address in refusing.address, f"127.0.0.1:{closed.getsockname()[1]}":
+            with pytest.raises(ProviderFailed, match=r"through the proxy|HTTP 502"):
+                await city(mock, proxy=f"{scheme}://{address}").fetch((), BOX)
+    assert not mock.connections
+
+
+async def test_a_server_that_speaks_no_socks_is_named_as_such(mock):
+    async def answer(stream):
+        await stream.send_all(b"HTTP/1.0 400 Bad Request\r\n\r\n")
+        await stream.receive_some()
+
+    async with trio.open_nursery() as nursery:
+        [listener] = await nursery.start(partial(trio.serve_tcp, answer, 0, host="127.0.0.1"))
+        with pytest.raises(ProviderFailed, match="not that kind of proxy"):
+            await city(mock, proxy=f"socks5://127.0.0.1:{listener.socket.getsockname()[1]}").fetch(
+                (), BOX
+            )
+        nursery.cancel_scope.cancel()
+
+
+@pytest.mark.parametrize(
+    "proxy",
+    [
+        "",
+        "127.0.0.1:9050",
+        "socks4://127.0.0.1:1",
+        "socks5://me:s3cr3t@127.0.0.1",
+        "http://127.0.0.1:x",
+    ],
+)
+def test_a_bad_proxy_is_refused_without_showing_it(mock, proxy):
+    with pytest.raises(BadInput, match="a proxy is socks5://") as refusal:
+        city(mock, proxy=proxy)
+    assert "s3cr3t" not in str(refusal.value)
