@@ -18,6 +18,7 @@ from kdpnode.address import format_address, parse_address
 from kdpnode.api.access import Access
 from kdpnode.api.http import serve
 from kdpnode.api.loopback import HOST, listen_on_loopback
+from kdpnode.api.ogc import ogc_routes
 from kdpnode.api.phone import phone_routes
 from kdpnode.api.routes import routes_for
 from kdpnode.api.unix import listen_on_path
@@ -100,7 +101,7 @@ async def _run(
             if position is not None:
                 await node.set_position(position, ttl_s=None, source="fixed")
             await nursery.start(feed_positions, node, settings)
-            routes = {**routes_for(node), **phone_routes(node, home)}
+            routes = {**routes_for(node), **phone_routes(node, home), **ogc_routes(node)}
             nursery.start_soon(serve, local, routes)
             if web:
                 nursery.start_soon(serve, web, routes, guard)
