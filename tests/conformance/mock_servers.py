@@ -18,6 +18,7 @@ class Dialect:
     link_keeps_bbox: bool = True
     refuses_high_limit: int | None = None  # The status with which it does.
     decimals: int | None = None
+    numbers_rows: bool = False  # A feature's id is its place among those that match.
 
 
 DIALECTS = {
@@ -57,6 +58,8 @@ def _page(features, page, dialect, params, origin):
     start = int(params.get("offset", 0)) if dialect.offsets else 0
     end = start + min(page, int(params.get("limit", 10)))
     shown = matched[start:end]
+    if dialect.numbers_rows:
+        shown = [feature | {"id": row} for row, feature in enumerate(shown, start + 1)]
     if dialect.decimals:
         shown = [_rounded(feature, dialect.decimals) for feature in shown]
     body = {"type": "FeatureCollection", "features": shown, "numberReturned": len(shown)}
