@@ -1,6 +1,5 @@
 """A member's side of a cluster: keep its entry and its lease, and do what `election.py` decides."""
 
-import logging
 from contextlib import suppress
 from math import inf
 from typing import NoReturn
@@ -20,8 +19,6 @@ from kdpnode.transport.limits import QUIET_S
 from kdpnode.wire.codec import Message
 from kdpnode.wire.links import Contact
 from kdpnode.wire.rings import Evict, Join, Leave, Meet, Ping, Publish, Suspect, View
-
-log = logging.getLogger(__name__)
 
 HEIR_FIRST_S = 0.3  # The heir's head start, which saves the others from asking it twice.
 
@@ -101,7 +98,7 @@ class Follower:
 
     async def _renew(self, view: View, request: Message) -> None:
         state = self._state
-        self._ping_sent_at = trio.current_time()
+        self._ping_sent_at = began_at = trio.current_time()
         state.updating = isinstance(request, Join)
         try:
             reply = await self._ask_head(view, request)
@@ -114,7 +111,7 @@ class Follower:
         step = election.after_asking_head(view, state.me, reply)
         if step is Step.ASK_AHEAD:
             self._ping_sent_at = -inf
-            await self._elect()
+            await self._elect(silent=trio.current_time() > began_at + QUIET_S)
         elif step is Step.REJOIN and theirs:
             state.lose(theirs.pointer)
         else:
@@ -147,7 +144,7 @@ class Follower:
         unsound = isinstance(reply, View) and not views.sound(reply, self._state.rules)
         return None if unsound else reply
 
-    async def _elect(self) -> None:
+    async def _elect(self, *, silent: bool) -> None:
         state = self._state
         assert state.view is not None
         if state.view.heir != state.me.id:
@@ -159,10 +156,7 @@ class Follower:
         view = state.view
         step = election.after_asking_ahead(view, state.me, answer, state.silent_s)
         if step is Step.TAKE_OVER:
-            log.info("%s: the head of term %d is gone; taking over", state.name, view.term)
-            self._peers.counters[f"{state.name}_takeovers_total"] += 1
-            ahead = view.members[: view.rank(state.me.id)]
-            self._head.commit(views.without(view, *(member.id for member in ahead)))
+            self._head.take_over(view, silent=silent)
         elif step is Step.FOLLOW and answer:
             self._peers.notify_if_linked(view.head.id, Leave(state.name, view.term))
             state.install(answer[1])
@@ -187,9 +181,13 @@ class Follower:
 
         return await first_answer(ask, ahead)
 
+    def _from_head(self, sender: Credential) -> bool:
+        view = self._state.view
+        return sender.id == (view.head.id if view else self._joiner.asking)
+
     def _on_publish(self, sender: Credential, message: Publish) -> None:
         state, view, mine = self._state, message.view, self._state.view
-        if self._stopped or sender.id != (mine.head.id if mine else self._joiner.asking):
+        if self._stopped or not self._from_head(sender):
             if mine:
                 self._peers.notify_if_linked(sender.id, Leave(state.name, view.term))
                 if state.public and mine.stamp > view.stamp:  # A former head that has woken.
@@ -201,8 +199,9 @@ class Follower:
             state.install(view)
 
     def _on_evict(self, sender: Credential, message: Evict) -> None:
-        if (view := self._state.view) and view.head.id == sender.id:
+        if self._from_head(sender):
             self._state.lose(message.hint)
+            self._step.cancel()  # The reply to a `Join` may have come just before, and be unread.
 
     def _on_suspect(self, sender: Credential, message: Suspect) -> View:
         view = self._state.view_or_decline()

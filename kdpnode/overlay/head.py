@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from kdpnode.identity.certificates import Credential
 from kdpnode.overlay import disclosure, views
-from kdpnode.overlay.leases import Leases
+from kdpnode.overlay.leases import REJOIN_S, Leases
 from kdpnode.overlay.state import RingState
 from kdpnode.tasks import Alarm
 from kdpnode.transport.channel import CallFailed, Declined, Unreachable
@@ -37,7 +37,6 @@ from kdpnode.wire.rings import (
 log = logging.getLogger(__name__)
 
 SUMMON_S = 0.5  # Most members come to a new head unasked, within this.
-REJOIN_S = 3.0  # How long it waits for one that has left its old cluster.
 
 
 class Head:
@@ -137,7 +136,7 @@ class Head:
 
     async def _await(self, member: Member) -> None:
         """Return once an inherited member has come over, and raise if it does not."""
-        state, until = self._state, self._leases.awaited[member.id]
+        state = self._state
         await trio.sleep(SUMMON_S)
         if member.id in self._leases.awaited and member.contact.address:
             try:
@@ -145,9 +144,10 @@ class Head:
                 coming = theirs.member(state.me.id) is not None
             except Declined:
                 coming = False
-            until = until if coming else trio.current_time() + REJOIN_S
+            if not coming:
+                self._leases.expect(member.id, REJOIN_S)
         while member.id in self._leases.awaited:
-            if trio.current_time() > until:
+            if trio.current_time() > self._leases.awaited[member.id]:
                 raise Unreachable("it has not come over to this head")
             await self._ticked.wait()
 
@@ -185,6 +185,16 @@ class Head:
             state.install(mine)
         else:
             state.install(disclosure.for_members(mine, state.rules)(state.me.id))
+
+    def take_over(self, view: View, *, silent: bool) -> None:
+        """Become head in place of all who are ahead. `silent` if the old head closed no link."""
+        state = self._state
+        log.info("%s: the head of term %d is gone; taking over", state.name, view.term)
+        self._peers.counters[f"{state.name}_takeovers_total"] += 1
+        self.commit(replace(view, members=view.members[view.rank(state.me.id) :]))
+        for member in view.members:
+            if not member.contact.address:  # It cannot be told, and finds out by itself.
+                self._leases.expect(member.id, REJOIN_S + state.timing.ping_s * silent)
 
     def dissolve(self, hint: Pointer) -> None:
         """Give the cluster up, and send its members to find their place through `hint`."""

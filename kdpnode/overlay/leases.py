@@ -12,6 +12,7 @@ from kdpnode.overlay.state import RingState
 from kdpnode.wire.rings import Member, View
 
 ELECTION_S = 12.0  # From a member's ping of a silent head to its first word with the next.
+REJOIN_S = 3.0  # How long one takes to come that knows its old head is gone.
 
 
 class Leases:
@@ -38,11 +39,15 @@ class Leases:
     def end_all(self) -> None:
         self._ends.clear()
 
+    def expect(self, peer: bytes, within_s: float) -> None:
+        if peer in self.awaited:
+            self.awaited[peer] = trio.current_time() + within_s
+
     def follow(self, view: View | None, before: View | None) -> None:
         """Match the roster of `view`. Both views are None unless this peer heads them."""
         listed = [member.id for member in view.members[1:]] if view else []
         known = {member.id for member in before.members} if before else set()
-        until = trio.current_time() + self._state.timing.ping_s + ELECTION_S
+        until = trio.current_time() + ELECTION_S
         self._ends = {peer: self._ends[peer] for peer in listed if peer in self._ends}
         self.awaited = {
             peer: self.awaited.get(peer, until)

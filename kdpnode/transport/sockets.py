@@ -117,7 +117,7 @@ class SocketTransport:
         raise Unreachable(f"its forwarder failed: {errors[contact.forwarder]}")
 
     def _on_ticket(self, sender: Credential, ticket: Ticket) -> None:
-        """Any linked peer may forward: two peers that cannot reach each other go through a third."""
+        """Any linked peer may forward, for two peers that cannot reach each other."""
         me = self._peers.contact
         said = me.address if sender.id == me.forwarder else ticket.address
         scope = self._handshakes.admit(sender.id.hex())
