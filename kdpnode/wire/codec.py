@@ -7,13 +7,14 @@ A positive serial is a call, its negative the reply, and zero a notice that gets
 from functools import cache
 from typing import Any, TypeVar
 
-import msgpack
 import msgspec
-from msgpack._cmsgpack import Unpacker  # The pure-Python one has another depth limit.
 
 from kdpnode.wire.limits import MAX_NESTING
+from kdpnode.wire.nesting import excess
 
 LENGTH_BYTES = 4
+# In a frame that this version would not have written. It bounds the time that the check takes.
+MAX_UNFAMILIAR_VALUES = 1 << 16
 
 T = TypeVar("T")
 
@@ -76,18 +77,6 @@ def decode_frame(body: bytes) -> tuple[int, Message | None]:
             _check_structure(body)
 
 
-# msgpack's parser has room for 1,024 levels. Opening all but MAX_NESTING of them first makes it
-# enforce our limit, and it checks every declared length without building anything.
-_SPARE_LEVELS = b"\x91" * (1024 - MAX_NESTING)
-
-
 def _check_structure(body: bytes) -> None:
-    parser = Unpacker(max_buffer_size=len(_SPARE_LEVELS) + len(body))
-    parser.feed(_SPARE_LEVELS)
-    parser.feed(body)
-    try:
-        parser.skip()
-    except msgpack.StackError:
-        raise ProtocolError(f"a frame nests deeper than {MAX_NESTING}") from None
-    except (ValueError, msgpack.UnpackException) as error:
-        raise ProtocolError("a frame is not msgpack") from error
+    if fault := excess(body, max_depth=MAX_NESTING, max_values=MAX_UNFAMILIAR_VALUES):
+        raise ProtocolError(f"a frame {fault}")
