@@ -1,15 +1,9 @@
-"""The one interface between a node and its network, real or simulated."""
+"""A byte stream to one peer, real or simulated, and the ways in which a call on it fails."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
-
-import trio
+from typing import Protocol
 
 from kdpnode.identity.certificates import Credential
-from kdpnode.wire.links import Contact
-
-if TYPE_CHECKING:
-    from kdpnode.transport.peers import Peers
 
 
 class CallFailed(Exception):
@@ -38,11 +32,3 @@ class Channel(Protocol):
         """Deliver what arrives until the stream ends, and return why it did."""
 
     def close(self) -> None: ...
-
-
-class Transport(Protocol):
-    async def run(self, peers: "Peers", *, task_status: trio.TaskStatus[None]) -> None:
-        """Hand incoming channels to `peers`, and tell it where it can be reached."""
-
-    async def dial(self, contact: Contact) -> Channel:
-        """Open a channel, or raise `Unreachable`."""

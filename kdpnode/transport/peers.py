@@ -5,14 +5,15 @@ import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from typing import Any, NoReturn, TypeAlias, TypeVar
+from math import inf
+from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
 import trio
 
 from kdpnode.identity.certificates import Credential
 from kdpnode.transport import limits
 from kdpnode.transport.book import AddressBook
-from kdpnode.transport.channel import Channel, Declined, Transport, Unreachable
+from kdpnode.transport.channel import Channel, Declined, Unreachable
 from kdpnode.transport.clock import NetworkClock
 from kdpnode.transport.link import Link
 from kdpnode.wire.codec import Message, ProtocolError
@@ -26,6 +27,16 @@ M = TypeVar("M", bound=Message)
 # arrives, so such handlers see a peer's messages in order.
 Handler = Callable[[Credential, M], Message | Awaitable[Message | None] | None]
 _Route: TypeAlias = tuple[Callable[[Credential, Any], Any], bool]  # A handler, and if it waits.
+
+
+class Transport(Protocol):
+    """The one interface between a node and its network, real or simulated."""
+
+    async def run(self, peers: "Peers", *, task_status: trio.TaskStatus[None]) -> None:
+        """Hand incoming channels to `peers`, and tell it where it can be reached."""
+
+    async def dial(self, contact: Contact) -> Channel:
+        """Open a channel, or raise `Unreachable`."""
 
 
 class _Dial:
@@ -60,6 +71,7 @@ class Peers:
         self._links: dict[bytes, list[Link]] = {}  # Newest last.
         self._link_count = 0
         self._running = False
+        self._paused_until, self._pause_reason = -inf, ""
         self._dials: dict[Contact, _Dial] = {}
         self._seed_ids: dict[Contact, bytes] = {}
         self._handlers: dict[tuple[type, str | None], _Route] = {}
@@ -88,6 +100,16 @@ class Peers:
 
     def links(self) -> list[Link]:
         return [link for links in self._links.values() for link in links if link.closed is None]
+
+    def links_with(self, peer: bytes) -> list[Link]:
+        return [link for link in self._links.get(peer, ()) if link.closed is None]
+
+    def pause(self, duration_s: float, reason: str) -> None:
+        """Close every link, and open or accept none for a while."""
+        self._paused_until, self._pause_reason = trio.current_time() + duration_s, reason
+        self.last_error = reason
+        for link in self.links():
+            link.close(reason)
 
     def link(self, peer: bytes) -> Link | None:
         """Return the newest link: a peer that comes back replaces one that only looks alive."""
@@ -143,6 +165,8 @@ class Peers:
     async def connect(self, contact: Contact) -> Link:
         if link := self.link(self._seed_ids.get(contact, contact.id)):
             return link
+        if trio.current_time() < self._paused_until:
+            raise Unreachable(self._pause_reason)
         dial = self._dials.get(contact)
         if dial is None:
             if len(self._dials) >= limits.MAX_DIALS or not self._running:
@@ -184,6 +208,8 @@ class Peers:
         peer = channel.peer
         if not self._running:
             link.close("the node is stopping")
+        elif trio.current_time() < self._paused_until:
+            link.close(self._pause_reason)
         elif peer.id == self.me.id:
             link.close("that is this node's own identity")
         elif objection := self._objection(peer):

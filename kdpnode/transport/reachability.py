@@ -16,9 +16,9 @@ from kdpnode.address import format_address, is_local, is_local_host, parse_addre
 from kdpnode.errors import BadInput
 from kdpnode.identity.certificates import Credential
 from kdpnode.tasks import Alarm, backoff, first_answer, gather
-from kdpnode.transport.channel import CallFailed, Channel, Declined, Transport, Unreachable
+from kdpnode.transport.channel import CallFailed, Channel, Declined, Unreachable
 from kdpnode.transport.link import Link
-from kdpnode.transport.peers import Peers
+from kdpnode.transport.peers import Peers, Transport
 from kdpnode.wire.links import Contact, DialBack, DialledBack, Heartbeat
 
 log = logging.getLogger(__name__)
@@ -40,34 +40,34 @@ class Reachability:
         self._dialled = dialled
         self._port = port
         self._witness: Link | None = None
-        self._asking = False
-        self._tried = trio.Event()
+        self._discovering = False
+        self._first_try_done = trio.Event()
         self._alarm = Alarm()
         peers.handle(DialBack, self._on_dial_back)
         peers.on_lost.append(self._on_lost)
 
     async def run(self, *, task_status: trio.TaskStatus[None]) -> None:
-        self._asking = True
+        self._discovering = True
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._keep_witness, nursery)
             # Rosters should get the right address first time, but a node starts regardless.
             with trio.move_on_after(FIRST_TRY_S):
-                await self._tried.wait()
+                await self._first_try_done.wait()
             task_status.started()
 
     def address_of(self, peer: Contact) -> str:
         """Prefer the address that has worked: a peer may have another on its LAN, or a new one."""
-        return self._found_at(peer.id) or peer.address
+        return self._dialled_address(peer.id) or peer.address
 
-    def _found_at(self, peer: bytes) -> str | None:
-        channels = [link.channel for link in self._peers.links() if link.peer.id == peer]
+    def _dialled_address(self, peer: bytes) -> str | None:
+        channels = [link.channel for link in self._peers.links_with(peer)]
         return next((self._dialled[c] for c in channels if c in self._dialled), None)
 
     async def _keep_witness(self, nursery: trio.Nursery) -> NoReturn:
         delays = backoff(0.5, 4.0)
         while True:
             witness = await self._find_witness()
-            self._tried.set()
+            self._first_try_done.set()
             if witness:
                 began_at = trio.current_time()
                 await self._watch(witness)
@@ -129,7 +129,7 @@ class Reachability:
             seen = await self._peers.call(witness, request, DialledBack)
             if seen.reached or self._peers.contact != Contact(self._peers.me.id, seen.address):
                 break
-        if seen.reached and not self._only_nearby(seen.address):
+        if seen.reached and not self._is_lan_only(seen.address):
             self._move_to(seen.address)
         else:
             self._move_to(witness.address, witness.id)
@@ -141,7 +141,7 @@ class Reachability:
             log.info("this node is reached %s %r", how, address)
             self._peers.move_to(contact)
 
-    def _only_nearby(self, address: str) -> bool:
+    def _is_lan_only(self, address: str) -> bool:
         """Whether `address` is on a LAN, though the network reaches beyond one."""
         hosts = [link.channel.host for link in self._peers.links()]
         return is_local(address) and any(host and not is_local_host(host) for host in hosts)
@@ -150,7 +150,7 @@ class Reachability:
         link, me = self._peers.link(sender.id), self._peers.contact
         if link is None or link.channel.host is None:
             raise Declined("a witness needs a link with no forwarder")
-        if self._asking and not self._witness and not self._found_at(sender.id):
+        if self._discovering and not self._witness and not self._dialled_address(sender.id):
             # A network's first node has nobody to ask, but has just been reached.
             try:
                 if not me.address or is_local(me.address) or not is_local(request.dialled):
@@ -160,15 +160,22 @@ class Reachability:
         if self._peers.contact.forwarder:
             raise Declined("this node needs a forwarder itself")
         address = format_address(link.channel.host, request.port)
-        if not self._only_nearby(address):
-            with trio.move_on_after(DIAL_BACK_S), suppress(Unreachable):
-                channel = await self._transport.dial(Contact(sender.id, address))
-                if channel.peer.id == sender.id:
-                    # The sender takes this for its newest link, so closing it would fail its calls.
-                    self._peers.adopt(channel)
-                    return DialledBack(address, True)
-                channel.close()  # Its router sends that port to another device.
-        return DialledBack(address, False)
+        reached = not self._is_lan_only(address) and await dial_back(
+            self._peers, self._transport, Contact(sender.id, address)
+        )
+        return DialledBack(address, reached)
+
+
+async def dial_back(peers: Peers, transport: Transport, contact: Contact) -> bool:
+    """Return whether a new connection to the contact's address reaches that peer."""
+    with trio.move_on_after(DIAL_BACK_S), suppress(Unreachable):
+        channel = await transport.dial(contact)
+        if channel.peer.id == contact.id:
+            # The peer takes this for its newest link, so closing it would fail its calls.
+            peers.adopt(channel)
+            return True
+        channel.close()  # Its router sends that port to another device.
+    return False
 
 
 async def _alive(link: Link) -> bool:

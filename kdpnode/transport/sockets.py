@@ -15,7 +15,9 @@ from kdpnode.identity.certificates import Credential
 from kdpnode.identity.device import Identity
 from kdpnode.tasks import first_answer
 from kdpnode.transport import limits
+from kdpnode.transport.advertised import AdvertisedCheck
 from kdpnode.transport.channel import CallFailed, Channel, Declined, Unreachable
+from kdpnode.transport.duplicates import DuplicateCheck
 from kdpnode.transport.forwarder import SPLICE_MARK, Forwarder
 from kdpnode.transport.peers import Peers
 from kdpnode.transport.reachability import Reachability
@@ -68,6 +70,7 @@ class _Handshakes:
 class SocketTransport:
     def __init__(self, identity: Identity, listener: socket.socket, advertise: str | None) -> None:
         self._context = make_context(identity)
+        self._key = identity.signing_key
         self._listener = listener
         self._advertise = advertise
         self._handshakes = _Handshakes()
@@ -82,9 +85,13 @@ class SocketTransport:
         self._peers = peers
         self._forwarder = Forwarder(peers)
         self._reachability = Reachability(peers, self, self._dialled, self._port)
+        self.advertised = AdvertisedCheck(peers, self)
         peers.handle(Ticket, self._on_ticket)
         async with trio.open_nursery() as self._nursery:
+            self.duplicates = DuplicateCheck(peers, self._key, self._nursery)
             self._nursery.start_soon(self._accept)  # First, or no dial back would be answered.
+            if self._advertise:
+                self._nursery.start_soon(self.advertised.run, self._advertise)
             if self._advertise or ipaddress.ip_address(self._host).is_loopback:
                 peers.move_to(Contact(peers.me.id, self._advertise or self.listening))
             else:
@@ -156,11 +163,13 @@ class SocketTransport:
                 continue
             host = _host_of(sock)
             if host and (scope := self._handshakes.admit(host)):
-                self._nursery.start_soon(self._greet, sock, host, scope)
+                self._nursery.start_soon(self._handle_connection, sock, host, scope)
             else:
                 sock.close()
 
-    async def _greet(self, sock: socket.socket, host: str, scope: trio.CancelScope) -> None:
+    async def _handle_connection(
+        self, sock: socket.socket, host: str, scope: trio.CancelScope
+    ) -> None:
         """Take a new connection through TLS, or to the other end of its splice."""
         token = None
         try:

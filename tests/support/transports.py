@@ -12,6 +12,7 @@ from kdpnode.identity.authority import Authority, make_identity
 from kdpnode.transport.book import AddressBook
 from kdpnode.transport.peers import Peers
 from kdpnode.transport.sockets import SocketTransport
+from kdpnode.wire.links import Contact
 from tests.support.waiting import PATIENCE_S
 
 
@@ -32,7 +33,7 @@ class Loopback:
     def __init__(self, nursery, cleanup):
         self._authority = Authority.create(secrets.token_bytes, time.time())
         self._nursery, self._cleanup = nursery, cleanup
-        self._scopes, self.listeners = {}, {}
+        self._scopes, self.listeners, self.transports = {}, {}, {}
 
     def bound(self):
         """Return a socket that holds a port, where nothing listens yet."""
@@ -43,17 +44,21 @@ class Loopback:
     def address(self, peers):
         return f"127.0.0.1:{self.listeners[peers].port}"
 
-    async def start(self, *seeds, claimed_port=None, advertise=None):
-        identity = make_identity(
-            self._authority, "relay", random=secrets.token_bytes, now=time.time()
-        )
-        listener = self.bound()
+    def contact(self, peers):
+        return Contact(peers.me.id, self.address(peers))
+
+    def identity(self):
+        return make_identity(self._authority, random=secrets.token_bytes, now=time.time())
+
+    async def start(self, *seeds, claimed_port=None, advertise=None, identity=None, listener=None):
+        identity, listener = identity or self.identity(), listener or self.bound()
         listener.claimed_port = claimed_port
         listener.listen()
         book = AddressBook([self.address(seed) for seed in seeds], (), Random(0))
         transport = SocketTransport(identity, listener, advertise)
         peers = Peers(identity.credential, transport, book, lambda _: None)
         self.listeners[peers], self._scopes[peers] = listener, trio.CancelScope()
+        self.transports[peers] = transport
 
         async def run(task_status):
             with self._scopes[peers]:

@@ -106,11 +106,12 @@ async def test_a_first_node_takes_the_widest_and_newest_address_that_it_is_found
 
 async def test_an_advertised_address_stays():
     async with open_loopback() as net:
-        first, asker = await net.start(advertise="pi.example.org:1"), await net.start()
+        address = f"127.0.0.1:{net.bound().port}"
+        first, asker = await net.start(advertise=address), await net.start()
 
         await ask(net, asker, first, "198.51.100.1:1")
 
-        assert first.contact.address == "pi.example.org:1"
+        assert first.contact.address == address
 
 
 async def test_a_neighbour_on_the_lan_takes_a_forwarder_if_the_network_reaches_further():
