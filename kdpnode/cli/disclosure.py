@@ -1,5 +1,8 @@
-"""What others can learn of a device, in the words that `kdp join` and `kdp status` share."""
+"""What others can learn of a device, in the words that `kdp join`, `status` and `doctor` share."""
 
+from kdpnode.schema import Status
+
+SMALL_K = 10  # Below this, a crowd is too small to be called protection.
 ANCHOR_OFFSET_RADII = 1.5  # How far an anchor typically is from its device.
 
 
@@ -13,3 +16,13 @@ def members_learn(mechanism: str, privacy_radius_m: float) -> str:
         f"town (its two heads see a point about {offset} off), but never its position or what it "
         "asks."
     )
+
+
+def provider_learns(status: Status) -> str:
+    if status.k > 1:
+        return "the provider learns keepers' addresses and which regions hold some member"
+    if status.network.links:
+        return "the provider learns this device's region and a member's address, never a query"
+    if status.proxied:
+        return "the provider learns the proxy's address and this device's region, never a query"
+    return "the provider learns this device's address and region, never a query"

@@ -1,6 +1,7 @@
 """`kdp doctor`. It reads the home, asks the node if one is running, and never asks a provider."""
 
 import os
+import shutil
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,14 +10,16 @@ import click
 
 from kdpnode.address import parse_address
 from kdpnode.cli import checks
-from kdpnode.cli.checks import Finding
+from kdpnode.cli.atlas_checks import check_atlas
+from kdpnode.cli.finding import Finding
 from kdpnode.cli.output import json_option, print_json, print_table
 from kdpnode.client import Client
 from kdpnode.daemon.settings import Settings, load_settings
 from kdpnode.errors import KdpError
-from kdpnode.identity.charter import open_charter
 from kdpnode.identity.device import load_charter, load_identity
+from kdpnode.identity.revocations import KnownCharters
 from kdpnode.storage.home import Home
+from kdpnode.storage.private import write_error
 
 TIMEOUT_S = 3
 
@@ -44,7 +47,7 @@ def doctor(home: Home, as_json: bool) -> None:
 def _examine(home: Home) -> list[Finding]:
     try:
         identity = load_identity(home)
-        charter = open_charter(load_charter(home), identity.authority)
+        charter = KnownCharters.open(load_charter(home), identity.authority).latest
         settings = load_settings(home)
     except KdpError as error:  # These errors carry their own remedy.
         return [Finding("home", "fail", str(error))]
@@ -60,12 +63,16 @@ def _examine(home: Home) -> list[Finding]:
     now = time.time()
     return [
         node,
+        checks.check_storage(write_error(home.path), shutil.disk_usage(home.path).free, status),
         checks.check_clock(identity.credential, now),
         checks.check_certificate(identity.credential, charter, now),
+        *checks.check_setup(status),
         peers,
         checks.check_crowd(charter, status),
         *checks.check_providers(charter, status),
+        *checks.check_evidence(status),
         checks.check_position(settings, status, source_opens=_source_opens(settings)),
+        *check_atlas(status),
     ]
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import click
 
+from kdpnode.cli.atlas_checks import layer_summary, left_out_summary
+from kdpnode.cli.disclosure import SMALL_K, members_learn, provider_learns
 from kdpnode.cli.output import (
     format_age,
     format_distance,
@@ -14,6 +16,7 @@ from kdpnode.cli.output import (
 )
 from kdpnode.client import Client
 from kdpnode.schema import PAPER_WARNING, NetworkStatus, RingStatus, Status
+from kdpnode.schema.atlas import AtlasStatus
 from kdpnode.storage.home import Home
 
 SHORT_ID = 12
@@ -36,17 +39,32 @@ def status(home: Home, as_json: bool) -> None:
             click.secho(f"Warning: {plain(warning)}", fg="yellow")
     click.echo()
     print_table([], _rows(found))
+    click.echo(f"\n{members_learn(found.mechanism, found.privacy_radius_m)}")
     if not found.ready:
         click.echo("\nFor the cause and its remedy, run: kdp doctor")
 
 
 def _headline(status: Status) -> tuple[str, str]:
     refused = f"Queries are refused: {(status.reason or 'the node is not ready').rstrip('.')}."
+    if status.network.duplicate:
+        return status.network.duplicate, "red"
     if status.mechanism == "paper":
         return f"Not protected. {PAPER_WARNING}{'' if status.ready else f' {refused}'}", "red"
-    if status.ready:
-        return f"Protected: your queries hide among {status.hidden_among} peers.", "green"
-    return f"Not protected yet. {refused}", "yellow"
+    if not status.ready:
+        return f"Not ready. {refused}", "yellow"
+    k, crowd, local = status.k, status.hidden_among or 0, "Queries stay on this device"
+    if k == 1:
+        return f"{local}, but k = 1 is no crowd: {provider_learns(status)}.", "yellow"
+    if crowd < k:
+        waits = f"No new region is fetched until {k} devices with a position are in reach"
+        return f"{local}, and are answered from the tiles that it holds. {waits}.", "yellow"
+    if k < SMALL_K:
+        hides = f"its region hides among {crowd} devices now, and at times among only {k}"
+        return f"{local}, but k = {k} is a small crowd: {hides}.", "yellow"
+    return (
+        f"Protected: queries stay on this device, and its region hides among {crowd} peers.",
+        "green",
+    )
 
 
 def _rows(status: Status) -> Iterator[tuple[str, str]]:
@@ -61,7 +79,9 @@ def _rows(status: Status) -> Iterator[tuple[str, str]]:
         yield "Position", "none"
     if anchor := status.anchor:
         # Under `paper` the anchor is the position, and people paste this output.
-        shown = f"{anchor.lat:.4f}, {anchor.lon:.4f} (what peers see in place of your position)"
+        shown = (
+            f"{anchor.lat:.4f}, {anchor.lon:.4f} (what its two heads see in place of your position)"
+        )
         yield "Anchor", "your position itself" if status.mechanism == "paper" else shown
     if status.rings.cohort:
         yield "Cohort", _cluster(status.rings.cohort, status.id)
@@ -69,26 +89,50 @@ def _rows(status: Status) -> Iterator[tuple[str, str]]:
     for provider in status.providers:
         failure = f"; last failed with: {provider.error}" if provider.error else ""
         yield "Provider", f"{provider.name} ({provider.kind}, {provider.url}){failure}"
+    if status.atlas:
+        yield from _atlas_rows(status.atlas)
+        yield "Disclosure", provider_learns(status)
+    for each in status.evidence:
+        yield "Evidence", f"against {each.peer}: {each.detail}"
     yield "Charter", f"version {status.charter_version}"
     yield "Certificate", f"expires {status.certificate_expires[:10]}"
+
+
+def _atlas_rows(atlas: AtlasStatus) -> Iterator[tuple[str, str]]:
+    failure = f"; tiles cannot be stored: {atlas.error}" if atlas.error else ""
+    yield "Atlas", f"{_size(atlas.size_bytes)} of {_size(atlas.budget_bytes)}{failure}"
+    for layer in atlas.layers:
+        yield "Layer", layer_summary(layer)
+        if layer.left_out:
+            yield "Left out", left_out_summary(layer)
+    keeper = atlas.keeper
+    if not keeper.willing:
+        yield "Keeper", "never (metered)"
+    elif keeper.regions:
+        held = f"{_count(keeper.tiles, 'tile')}, {_size(keeper.size_bytes)}"
+        yield "Keeper", f"fetches {_count(keeper.regions, 'region')} for the network: {held}"
+    else:
+        yield "Keeper", "of no region at present"
+
+
+def _size(size_bytes: int) -> str:
+    return f"{size_bytes / 2**20:,.1f} MiB"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _network(network: NetworkStatus) -> str:
     where = network.address or "address unknown"
     if network.forwarder:
         where = f"behind NAT, reached through {network.forwarder[:SHORT_ID]}"
-    links = f"{network.links} link{'' if network.links == 1 else 's'}"
+    links = _count(network.links, "link")
     return f"{where}, {'no peer reachable' if network.isolated else links}"
 
 
 def _cluster(ring: RingStatus, own_id: str) -> str:
     if ring.head is None:
         return "none (not joined yet)"
-    roles = {"head": ring.head, "relay": ring.relay}
-    holders = [
-        f"{role} {'this node' if peer == own_id else peer[:SHORT_ID] if peer else 'unknown'}"
-        for role, peer in roles.items()
-        if isinstance(peer, str | None)  # The place ring has no relay.
-    ]
-    count = len(ring.members)
-    return ", ".join([f"{count} member{'' if count == 1 else 's'}", *holders, f"term {ring.term}"])
+    head = "this node" if ring.head == own_id else ring.head[:SHORT_ID]
+    return f"{_count(ring.size, 'member')}, head {head}, term {ring.term}"

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from random import SystemRandom
 from typing import NoReturn
@@ -15,11 +15,12 @@ from kdpnode.identity.charter import ProviderSpec
 from kdpnode.identity.device import Identity, load_charter, load_identity, save_charter
 from kdpnode.node.memory import Memory
 from kdpnode.node.node import Node
-from kdpnode.node.status import expiry_warning
+from kdpnode.node.status import certificate_warning
 from kdpnode.node.world import ATLAS_BUDGET_BYTES, World
 from kdpnode.node.writer import Writer
 from kdpnode.providers.provider import Provider
 from kdpnode.providers.registry import make_provider, read_api_key
+from kdpnode.schema import Status
 from kdpnode.storage.folder import DiskFolder
 from kdpnode.storage.home import Home
 from kdpnode.storage.private import load, read_file
@@ -65,20 +66,36 @@ class DeviceNode(Node):
         self.listening = transport.listening
         self._home = home
         self._transport = transport
+        self._proxied = proxy is not None
+
+    async def status(self) -> Status:
+        """Add what only a real device can have wrong."""
+        status = await super().status()
+        status.proxied, status.storage_error = self._proxied, self.writer.error
+        status.network.duplicate = self._transport.duplicate_warning()
+        status.network.advertise_error = self._transport.advertise_warning()
+        disk = self.writer.error and f"Moves are refused until this is mended: {self.writer.error}"
+        faults = [status.network.duplicate, status.network.advertise_error, disk]
+        status.warnings += [fault for fault in faults if fault]
+        return status
 
     async def follow_renewals(self) -> NoReturn:
-        """Take up a renewed certificate without a restart, and warn while one is needed."""
+        """Take up a renewed certificate without a restart, and warn while one is needed.
+
+        This also stores a charter that arrived while the home could not be written.
+        """
         stored, warn_at = read_file(self._home.identity_file), trio.current_time()
         while True:
             if trio.current_time() >= warn_at:
                 warn_at = trio.current_time() + WARNING_INTERVAL_S
-                if warning := expiry_warning(self.peers.me, time.time()):
+                if warning := certificate_warning(self.peers.me, time.time()):
                     log.warning("%s", warning)
             await trio.sleep(RENEWAL_CHECK_S)
             try:
                 before, stored = stored, read_file(self._home.identity_file)
                 if stored != before:
                     self._renew(load_identity(self._home))
+                self.charters.store()
             except KdpError as error:
                 log.error("%s", error)
 
@@ -128,5 +145,5 @@ async def open_node(
                 node.leave()
                 life.cancel()
                 nursery.cancel_scope.cancel()
-                with trio.CancelScope(shield=True):
-                    await node.writer.flush_or_log()
+                with trio.CancelScope(shield=True), suppress(KdpError):  # The writer logs it.
+                    await node.writer.flush()

@@ -1,15 +1,23 @@
 """Report what a node believes, in the local API's shape."""
 
+from collections import Counter, deque
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import trio
 
 from kdpnode import __version__
 from kdpnode.errors import KdpError
 from kdpnode.identity.certificates import Credential, expiry_state
+from kdpnode.identity.charter import Charter, ProviderSpec
+from kdpnode.identity.invites import day
+from kdpnode.node.position import PositionTracker
+from kdpnode.node.world import World
+from kdpnode.overlay.ring import Ring
 from kdpnode.overlay.state import RingState
 from kdpnode.privacy.anchor import margin_m
+from kdpnode.privacy.cohort import Cohort
+from kdpnode.privacy.mechanism import Mechanism
 from kdpnode.privacy.utpp import cell_name
 from kdpnode.schema import (
     PAPER_WARNING,
@@ -22,11 +30,25 @@ from kdpnode.schema import (
 )
 from kdpnode.transport.peers import Peers
 
-if TYPE_CHECKING:
-    from kdpnode.node.node import Node
+
+class Described(Protocol):
+    """The parts of a node that its status shows."""
+
+    world: World
+    peers: Peers
+    tracker: PositionTracker
+    mechanism: Mechanism
+    cohort: Cohort | None
+    rings: list[Ring]
+    crowds: deque[int]
+    counters: Counter[str]
+
+    def charter(self) -> Charter: ...
+
+    def provider_error(self, spec: ProviderSpec) -> str | None: ...
 
 
-def describe(node: "Node", obstacle: KdpError | None) -> Status:
+def describe(node: Described, obstacle: KdpError | None) -> Status:
     charter, peers, fix = node.charter(), node.peers, node.tracker.fix
     now, network = trio.current_time(), _network(peers)
     reason = str(obstacle) if obstacle else None
@@ -37,7 +59,7 @@ def describe(node: "Node", obstacle: KdpError | None) -> Status:
         position = PositionStatus(fix.source, round(now - fix.taken_at, 1), now >= fix.stale_at)
     warnings = [
         PAPER_WARNING if charter.mechanism == "paper" else None,
-        expiry_warning(peers.me, node.world.wall_time()),
+        certificate_warning(peers.me, node.world.wall_time()),
     ]
     return Status(
         id=peers.me.id.hex(),
@@ -63,14 +85,16 @@ def describe(node: "Node", obstacle: KdpError | None) -> Status:
         charter_version=charter.version,
         version=__version__,
         warnings=[warning for warning in warnings if warning],
-        counters={
-            **peers.counters,
-            **node.counters,
-        },
+        counters={**peers.counters, **node.counters},
     )
 
 
-def expiry_warning(me: Credential, wall_time: float) -> str | None:
+def certificate_warning(me: Credential, wall_time: float) -> str | None:
+    if wall_time < me.not_before:
+        return (
+            f"This device's clock says {day(wall_time)}, before its certificate was made, so the "
+            "node waits until it is set, as with: sudo timedatectl set-ntp true"
+        )
     days = (me.not_after - wall_time) / 86_400
     if expiry_state(me.not_after, wall_time) == "valid":
         return None
@@ -92,7 +116,7 @@ def _network(peers: Peers) -> NetworkStatus:
 def _ring(state: RingState) -> RingStatus:
     view, listed = state.view, state.listed
     status = RingStatus(
-        key=(listed or state.me).key.hex(),
+        key=state.me.key.hex(),
         head=None,
         heir=None,
         term=0,
@@ -110,6 +134,7 @@ def _ring(state: RingState) -> RingStatus:
         # As in Chord, a lone cluster is its own predecessor and successor.
         predecessor = view.pointer if view.alone else view.predecessor
         status.members = [member.id.hex() for member in view.members]
+        status.size = view.size
         status.head, status.heir = status.members[0], next(iter(status.members[1:]), None)
         status.term, status.range = view.term, (view.start.hex(), view.end.hex())
         status.predecessor = predecessor.head.id.hex() if predecessor else None

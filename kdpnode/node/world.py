@@ -15,7 +15,7 @@ from kdpnode.privacy.timing import QueryTiming
 from kdpnode.providers.provider import Provider
 from kdpnode.storage.folder import Folder
 from kdpnode.tasks import Offload
-from kdpnode.transport.channel import Transport
+from kdpnode.transport.peers import Transport
 
 ATLAS_BUDGET_BYTES = 32 << 20
 

@@ -13,7 +13,8 @@ class RingStatus(Struct, kw_only=True):
     head: str | None
     heir: str | None
     term: int
-    members: list[str]
+    members: list[str]  # A plain member of a place cluster knows only the first few.
+    size: int = 0  # How many there are.
     range: tuple[str, str] | None
     predecessor: str | None
     successors: list[str]
@@ -47,6 +48,15 @@ class NetworkStatus(Struct, kw_only=True):
     links: int
     isolated: bool  # It knows of other peers and reaches none.
     last_error: str | None  # Why the last attempt to reach a peer failed.
+    duplicate: str | None = None  # Set while another device runs with a copy of this home.
+    advertise_error: str | None = None  # Set while `--advertise` does not lead to this node.
+
+
+class Evidence(Struct):
+    """A peer that signed something false. `kdp network revoke` takes its id."""
+
+    peer: str
+    detail: str
 
 
 class Status(Struct, kw_only=True):
@@ -72,5 +82,8 @@ class Status(Struct, kw_only=True):
     certificate_expires: str  # RFC 3339.
     charter_version: int
     version: str
+    proxied: bool = False  # This node reaches providers through `--proxy`.
+    storage_error: str | None = None  # Why the home cannot be written.
+    evidence: list[Evidence] = []
     warnings: list[str]
     counters: dict[str, int]  # Totals since the start; names end in `_total` unless gauges.

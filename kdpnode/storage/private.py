@@ -60,6 +60,17 @@ def write_private(path: Path, data: bytes, *, replace: bool = True) -> None:
         raise KdpError(f"cannot write {path}: {error.strerror}") from error
 
 
+def write_error(folder: Path) -> str | None:
+    """Try to write a small file in `folder`, and say why that failed, if it did."""
+    probe = folder / f".{os.urandom(8).hex()}.tmp"
+    try:
+        write_private(probe, os.urandom(4096))  # A whole block, which no file system compresses.
+    except KdpError as error:
+        return getattr(error.__cause__, "strerror", None) or str(error)
+    probe.unlink()
+    return None
+
+
 def read_file(path: Path, *, called: str | None = None) -> bytes | None:
     """Return a file's content, or None if there is none. Errors give `called` for its path."""
     try:

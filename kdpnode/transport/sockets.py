@@ -75,23 +75,31 @@ class SocketTransport:
         self._advertise = advertise
         self._handshakes = _Handshakes()
         self._dialled: WeakKeyDictionary[Channel, str] = WeakKeyDictionary()  # At which address.
+        self._duplicates: DuplicateCheck | None = None
+        self._advertised: AdvertisedCheck | None = None
         self._host, self._port = listener.getsockname()[:2]
         self.listening = format_address(self._host, self._port)
 
     def renew(self, identity: Identity) -> None:
         self._context = make_context(identity)
 
+    def duplicate_warning(self) -> str | None:
+        return self._duplicates.warning() if self._duplicates else None
+
+    def advertise_warning(self) -> str | None:
+        return self._advertised.warning if self._advertised else None
+
     async def run(self, peers: Peers, *, task_status: trio.TaskStatus[None]) -> None:
         self._peers = peers
         self._forwarder = Forwarder(peers)
         self._reachability = Reachability(peers, self, self._dialled, self._port)
-        self.advertised = AdvertisedCheck(peers, self)
+        self._advertised = AdvertisedCheck(peers, self)
         peers.handle(Ticket, self._on_ticket)
         async with trio.open_nursery() as self._nursery:
-            self.duplicates = DuplicateCheck(peers, self._key, self._nursery)
+            self._duplicates = DuplicateCheck(peers, self._key, self._nursery)
             self._nursery.start_soon(self._accept)  # First, or no dial back would be answered.
             if self._advertise:
-                self._nursery.start_soon(self.advertised.run, self._advertise)
+                self._nursery.start_soon(self._advertised.run, self._advertise)
             if self._advertise or ipaddress.ip_address(self._host).is_loopback:
                 peers.move_to(Contact(peers.me.id, self._advertise or self.listening))
             else:

@@ -145,8 +145,11 @@ async def test_a_providers_error_stays_text(api):
 @pytest.mark.parametrize(
     ("changes", "first_line"),
     [
-        ({}, "Protected: your queries hide among 31 peers."),
-        ({"ready": False, "reason": "no position"}, "Not protected yet. Queries are refused: no p"),
+        ({}, "Protected: queries stay on this device, and its region hides among 31 peers."),
+        ({"k": 1}, "Queries stay on this device, but k = 1 is no crowd: the provider learns"),
+        ({"k": 3}, "Queries stay on this device, but k = 3 is a small crowd"),
+        ({"hidden_among": 19}, "Queries stay on this device, and are answered from the tiles"),
+        ({"ready": False, "reason": "no position"}, "Not ready. Queries are refused: no p"),
         ({"mechanism": "paper"}, "Not protected. The paper mechanism is for experiments"),
     ],
 )

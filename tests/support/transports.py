@@ -10,6 +10,7 @@ import trio
 
 from kdpnode.identity.authority import Authority, make_identity
 from kdpnode.transport.book import AddressBook
+from kdpnode.transport.clock import ClockMemory, NetworkClock
 from kdpnode.transport.peers import Peers
 from kdpnode.transport.sockets import SocketTransport
 from kdpnode.wire.links import Contact
@@ -56,7 +57,13 @@ class Loopback:
         listener.listen()
         book = AddressBook([self.address(seed) for seed in seeds], (), Random(0))
         transport = SocketTransport(identity, listener, advertise)
-        peers = Peers(identity.credential, transport, book, lambda _: None)
+        peers = Peers(
+            identity.credential,
+            transport,
+            book,
+            lambda _: None,
+            NetworkClock(time.time, ClockMemory()),
+        )
         self.listeners[peers], self._scopes[peers] = listener, trio.CancelScope()
         self.transports[peers] = transport
 

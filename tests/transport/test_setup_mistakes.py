@@ -21,12 +21,12 @@ async def test_two_devices_with_one_identity_are_both_told_and_the_later_one_lea
         hub, identity = await net.start(), net.identity()
         first = await net.start(hub, identity=identity)
         copy = await net.start(hub, identity=identity)
-        checks = [net.transports[peers].duplicates for peers in (first, copy)]
+        checks = [net.transports[peers].duplicate_warning for peers in (first, copy)]
 
-        await until(lambda: all(check.warning() for check in checks) and not copy.links())
+        await until(lambda: all(check() for check in checks) and not copy.links())
 
-        assert "The other started later" in checks[0].warning()
-        assert "This one started later" in checks[1].warning()
+        assert "The other started later" in checks[0]()
+        assert "This one started later" in checks[1]()
         assert await first.call(hub.contact, Heartbeat(), Ok)
         with pytest.raises(Unreachable, match="copy of this home"):
             await copy.connect(hub.contact)
@@ -47,7 +47,7 @@ async def test_no_member_can_fake_a_copy_from_what_an_earlier_run_or_this_one_si
             for token in (kept.token, own.token, bytes(16)):
                 await liar.call(victim.contact, Instance(token, signature), Instance)
 
-        assert net.transports[victim].duplicates.warning() is None
+        assert net.transports[victim].duplicate_warning() is None
 
 
 async def test_an_advertised_address_is_reported_until_it_leads_to_the_node():
@@ -55,15 +55,15 @@ async def test_an_advertised_address_is_reported_until_it_leads_to_the_node():
         hub, listener = await net.start(), net.bound()
         right = await net.start(advertise=f"127.0.0.1:{listener.port}", listener=listener)
         wrong = await net.start(advertise=f"127.0.0.1:{net.bound().port}")
-        check = net.transports[wrong].advertised
-        await until(lambda: "cannot reach itself" in (check.warning or ""))
+        check = net.transports[wrong].advertise_warning
+        await until(lambda: "cannot reach itself" in (check() or ""))
 
         await wrong.connect(net.contact(hub))
         await right.connect(net.contact(hub))
 
-        await until(lambda: "A peer could not reach" in check.warning)
+        await until(lambda: "A peer could not reach" in check())
         await until(lambda: len(hub.links_with(right.me.id)) > 1)  # The hub has dialled it.
-        assert net.transports[right].advertised.warning is None
+        assert net.transports[right].advertise_warning() is None
 
 
 async def test_a_far_member_cannot_have_a_local_address_dialled():
