@@ -28,6 +28,12 @@ def apply(home: Home, file: Path, as_json: bool) -> None:
         raise BadInput(f"{file} does not exist. `kdp network set` says where the charter is.")
     with Client(home) as client:
         version = client.apply_charter(signed)
+        if len(client.charter().splitlines()) > 1:
+            click.echo(
+                "Warning: this charter lacks revocations that the node keeps in force. "
+                "If the network's folder came from a backup, run: kdp network recover",
+                err=True,
+            )
     if as_json:
         print_json({"charter_version": version})
     else:

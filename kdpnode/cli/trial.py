@@ -86,7 +86,7 @@ def _accepts_offer(spec: ProviderSpec, options: TrialOptions) -> bool:
 def _try(spec: ProviderSpec, contact: str | None, options: TrialOptions, home: Home) -> None:
     import trio
 
-    from kdpnode.providers.registry import read_api_key
+    from kdpnode.providers.keys import read_api_key
     from kdpnode.providers.trial import try_provider
 
     attempt = partial(
@@ -98,7 +98,7 @@ def _try(spec: ProviderSpec, contact: str | None, options: TrialOptions, home: H
         contact=contact,
     )
     result = trio.run(attempt)
-    click.echo(plain(f"Tried {spec.name}: {result.message}"), err=True)
+    click.echo(plain(f"Trial: {result.message}"), err=True)
     if not result.ok and (options.wanted or not click.confirm("Keep it anyway?", err=True)):
         raise KdpError(
             f"{spec.name} failed its trial, so nothing was changed. To skip the trial: --no-try"

@@ -25,12 +25,17 @@ Mechanism: TypeAlias = Literal["cohort", "paper"]
 FORMAT = 2
 DEFAULT_K = 20
 DEFAULT_RADIUS_M: dict[Mechanism, float] = {"cohort": 1000.0, "paper": 100.0}
+# The share of an anchor's noise that the places of one district have in common. More hides a home
+# better from whoever averages the anchors round it, and worse from whoever has seen the device at
+# many other places in its district.
+DISTRICT_SHARE = 0.75
 
 # The least and the greatest value of each setting.
 LIMITS = {
     "version": (1, 2**31),
     "k": (1, 200),
     "privacy_radius_m": (10, 5_000),
+    "district_share": (0, 1),
     "alpha": (2, 32),
     "slots": (1, 64),
     "reach_m": (1, 50_000),
@@ -43,6 +48,7 @@ MAX_SIGNED_BYTES = 192 * 1024  # Room for a charter that meets all the limits ab
 
 _MECHANISMS_DEFAULT = -1.0
 _FORMAT_1_DEFAULT_RADIUS_M = 100.0
+_FORMAT_1_DISTRICT_SHARE = 0.3
 
 
 class Charter(Struct, frozen=True, kw_only=True):
@@ -53,6 +59,7 @@ class Charter(Struct, frozen=True, kw_only=True):
     mechanism: Mechanism = "cohort"
     k: int = DEFAULT_K  # What a device needs hides among at least this many. Lower is weaker.
     privacy_radius_m: float = _MECHANISMS_DEFAULT  # An anchor's noise. Lower is weaker.
+    district_share: float = DISTRICT_SHARE
     alpha: int = 6  # A place cluster has alpha to 3 * alpha - 1 members.
     slots: int = 4  # How many peers share a cell before it is sorted anew.
     reach_m: float = 2000.0  # How far from its noise point a stand-in may be.
@@ -115,7 +122,7 @@ class Charter(Struct, frozen=True, kw_only=True):
 
 
 def check_successor(held: Charter, offered: Charter) -> None:
-    """Refuse a change that would show peers a finer view of where every device is."""
+    """Refuse a change that would show peers a finer or a second view of where every device is."""
     if offered.mechanism != held.mechanism:
         raise BadInput(f"a network's mechanism cannot change, and this one's is {held.mechanism}")
     if offered.privacy_radius_m < held.privacy_radius_m:
@@ -123,6 +130,9 @@ def check_successor(held: Charter, offered: Charter) -> None:
             "a network's privacy radius may rise and never fall, "
             f"and this one's is {held.privacy_radius_m:g} m"
         )
+    same_grid = offered.privacy_radius_m == held.privacy_radius_m
+    if same_grid and offered.district_share != held.district_share:
+        raise BadInput("a network's district share changes only when its privacy radius rises")
 
 
 class _Signed(Struct, kw_only=True):
@@ -185,6 +195,8 @@ def _from_format_1(body: bytes) -> Charter:
     charter = msgspec.convert(fields | {"standing": ()}, Charter)
     if charter.mechanism == "cohort" and charter.privacy_radius_m == _FORMAT_1_DEFAULT_RADIUS_M:
         charter = replace(charter, privacy_radius_m=DEFAULT_RADIUS_M["cohort"])
+    else:  # The radius stays, so every anchor must.
+        charter = replace(charter, district_share=_FORMAT_1_DISTRICT_SHARE)
     defaults = {layer.provider: layer for layer in charter.layers()}
     layers = {layer.key: layer for layer in defaults.values()}
     for old in msgspec.convert(fields, _Format1Standing).standing:

@@ -26,9 +26,11 @@ def recover_network(folder: Path, from_node: bytes) -> tuple[Charter | None, Net
         with suppress(BadInput):  # A damaged charter is what this repairs.
             before = open_charter(read_file(folder / CHARTER_FILE) or b"", authority.certificate)
         seen = [each.charter for each in known.charters] + ([before] if before else [])
+        widest = max(seen, key=lambda each: each.privacy_radius_m)
         charter = replace(
             known.latest,
-            privacy_radius_m=max(each.privacy_radius_m for each in seen),
+            privacy_radius_m=widest.privacy_radius_m,
+            district_share=widest.district_share,
             revoked=frozenset().union(*(each.revoked for each in seen)),
         )
         signed = known.in_force.signed

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from kdpnode.errors import BadInput
-from kdpnode.identity.charter import Charter, open_charter
+from kdpnode.identity.charter import MAX_SIGNED_BYTES, Charter, check_successor, open_charter
 
 DIGEST_BYTES = 16
 
@@ -45,13 +45,19 @@ class KnownCharters:
             raise BadInput("this is not a charter (it is empty)")
         return cls(SignedCharter(open_charter(line, authority), line) for line in lines)
 
+    @classmethod
+    def open_one(cls, signed: bytes, authority: bytes) -> Self:
+        """Read a charter from a peer, who must not make this node check many signatures at once."""
+        if len(signed) > MAX_SIGNED_BYTES or len(signed.strip().splitlines()) > 1:
+            raise BadInput(f"a charter is one line of at most {MAX_SIGNED_BYTES // 1024} KiB")
+        return cls.open(signed, authority)
+
     @property
     def signed(self) -> bytes:
         return b"".join(each.signed for each in self.charters)
 
     def merged(self, other: "KnownCharters") -> "KnownCharters":
-        if other.latest.mechanism != self.latest.mechanism:
-            raise BadInput(f"the network's mechanism is {self.latest.mechanism}, for good")
+        check_successor(*sorted([self.latest, other.latest], key=lambda c: c.privacy_radius_m))
         return KnownCharters([*self.charters, *other.charters])
 
 

@@ -6,7 +6,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kdpnode.errors import BadInput
-from kdpnode.identity.charter import Charter, Mechanism, ProviderSpec, check_successor
+from kdpnode.identity.charter import (
+    DISTRICT_SHARE,
+    Charter,
+    Mechanism,
+    ProviderSpec,
+    check_successor,
+)
 from kdpnode.identity.layers import Layer, default_layer
 
 
@@ -83,7 +89,10 @@ def _providers(charter: Charter, settings: NetworkSettings) -> list[ProviderSpec
 
 def _scalars(charter: Charter, settings: NetworkSettings) -> dict[str, Any]:
     chosen = {name: getattr(settings, name) for name in ("mechanism", "k", "privacy_radius_m")}
-    return {name: getattr(charter, name) if new is None else new for name, new in chosen.items()}
+    values = {name: getattr(charter, name) if new is None else new for name, new in chosen.items()}
+    # A new radius draws new anchors anyway, so it is the one moment at which the share can change.
+    same_grid = values["privacy_radius_m"] == charter.privacy_radius_m
+    return values | {"district_share": charter.district_share if same_grid else DISTRICT_SHARE}
 
 
 def _layers(

@@ -1,11 +1,12 @@
-"""Hold the newest charter, spread it to linked peers, and judge peers by it."""
+"""Hold the charter and every revocation, spread them to linked peers, and judge peers by them."""
 
 import logging
 from collections.abc import Callable
 
 from kdpnode.errors import BadInput, KdpError
 from kdpnode.identity.certificates import Credential
-from kdpnode.identity.charter import open_charter
+from kdpnode.identity.charter import Charter, check_successor
+from kdpnode.identity.revocations import KnownCharters
 from kdpnode.transport.channel import Declined
 from kdpnode.transport.peers import Peers
 from kdpnode.wire.codec import ProtocolError
@@ -23,12 +24,16 @@ class Charters:
         wall_time: Callable[[], float],
         store: Callable[[bytes], None],
     ) -> None:
-        self.latest = open_charter(signed, authority)
+        self._known = self._stored = KnownCharters.open(signed, authority)
+        self.latest = self._known.latest  # With the revocations of every charter seen.
         self.on_change: list[Callable[[], None]] = []
-        self.signed = signed
         self._authority = authority
         self._wall_time = wall_time
         self._store = store
+
+    @property
+    def signed(self) -> bytes:
+        return self._known.signed
 
     def spread_over(self, peers: Peers) -> None:
         self._peers = peers
@@ -49,41 +54,78 @@ class Charters:
         return None
 
     def apply(self, signed: bytes) -> int:
-        """Adopt a charter unless it is older, and return the version now held."""
-        charter, held = open_charter(signed, self._authority), self.latest
-        if charter.version < held.version:
-            raise BadInput(f"that is charter {charter.version}, and this node has {held.version}")
-        if charter.version == held.version and charter != held:
-            raise BadInput(f"this node has another charter that is also version {held.version}")
-        if charter.version > held.version:
-            self.latest, self.signed = charter, signed
-            log.info("charter %d is in force", charter.version)
-            # A revoked peer is sent it too, so that it can tell its owner why it is cut off.
+        """Take a charter from the user, and return the version now held.
+
+        One that should not follow the charter in force is refused, but its revocations count.
+        """
+        offered = KnownCharters.open(signed, self._authority)
+        fault = _succession_fault(self._known.in_force.charter, offered.in_force.charter)
+        revokes_more = not offered.latest.revoked <= self.latest.revoked
+        if revokes_more or not fault:
+            self._merge(offered)
+        if fault and offered.in_force != self._known.in_force:
+            outcome = " Only its revocations were taken." if revokes_more else ""
+            raise BadInput(
+                f"{fault}.{outcome} If the network's folder came from a backup, "
+                "run: kdp network recover"
+            )
+        return self.latest.version
+
+    def _merge(self, offered: KnownCharters) -> None:
+        before, merged = self._known, self._known.merged(offered)
+        if merged.digest != before.digest:
+            self._known, self.latest = merged, merged.latest
+            revoked = len(self.latest.revoked)
+            log.info("charter %d is in force, with %d revoked", self.latest.version, revoked)
+            news = [NewCharter(c.signed) for c in merged.charters if c not in before.charters]
+            # A revoked peer is sent them too, so that it can tell its owner why it is cut off.
             for link in self._peers.links():
-                link.send(0, NewCharter(signed))
+                for message in news:
+                    link.send(0, message)
             self._peers.sweep()
             for callback in self.on_change:
                 callback()
-            self._store(signed)
-        return self.latest.version
+        self.store()
+
+    def store(self) -> None:
+        """Write what has not been written yet, such as while the disk was full."""
+        if self._stored is not self._known:
+            self._store(self._known.signed)
+            self._stored = self._known
 
     def _greeting(self) -> Greeting:
-        return Greeting(PROTOCOL_VERSION, self.latest.version, max(0.0, self._wall_time()))
+        time = max(0.0, self._wall_time())
+        return Greeting(PROTOCOL_VERSION, self.latest.version, time, self._known.digest)
 
     def _on_greeting(self, sender: Credential, greeting: Greeting) -> None:
         _check_protocol(greeting.protocol_version)
         self._peers.clock.hear(sender.id, greeting.time)
-        if greeting.charter_version < self.latest.version:
-            self._peers.notify_if_linked(sender.id, NewCharter(self.signed))
+        # Even to a peer with a later version, which may come from a backup and lack revocations.
+        if greeting.charter_digest != self._known.digest:
+            for each in self._known.charters:
+                self._peers.notify_if_linked(sender.id, NewCharter(each.signed))
 
     def _on_charter(self, sender: Credential, message: NewCharter) -> None:
+        if any(message.signed == each.signed for each in self._known.charters):
+            return
         try:
-            if message.signed != self.signed:
-                self.apply(message.signed)
+            self._merge(KnownCharters.open_one(message.signed, self._authority))
         except BadInput as error:
             raise Declined(str(error)[:1000]) from error
         except KdpError as error:
             log.error("%s", error)
+
+
+def _succession_fault(held: Charter, offered: Charter) -> str | None:
+    if offered.version < held.version:
+        return f"that is charter {offered.version}, and this node has {held.version}"
+    if offered.version == held.version and offered != held:
+        return f"this node has another charter that is also version {held.version}"
+    try:
+        check_successor(held, offered)
+    except BadInput as error:
+        return str(error)
+    return None
 
 
 def _check_protocol(theirs: int) -> None:

@@ -56,7 +56,11 @@ class Node:
         settings = self.charter()
         self.place = Ring(PlaceRules(self.charter), peers, world.ring_timing, world.random)
         self._anchors = Anchors(
-            identity.secret, settings.network, settings.privacy_radius_m, memory.place
+            identity.secret,
+            settings.network,
+            settings.privacy_radius_m,
+            memory.place,
+            settings.district_share,
         )
         self._fetcher = Fetcher(
             world.provider, clock.now, world.offload, world.random, self.counters
@@ -195,7 +199,7 @@ class Node:
         return self.charters.apply(signed)
 
     def _on_charter(self) -> None:
-        self._anchors.set_radius(self.charter().privacy_radius_m)
+        self._anchors.set_radius(self.charter().privacy_radius_m, self.charter().district_share)
         self.tracker.show_again()
         self._store(replace(self._memory, place=self._anchors.place))
         self._fetcher.reconnect()

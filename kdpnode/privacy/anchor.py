@@ -12,6 +12,7 @@ from math import ceil, cos, radians, sqrt
 
 from kdpnode.geometry.noise import Draw, blended, cutoff_m, noised
 from kdpnode.geometry.sphere import Box, Point, distance_m, wrap_longitude
+from kdpnode.identity.charter import DISTRICT_SHARE as DISTRICT_SHARE
 from kdpnode.privacy.grid import Cell, SecretGrid
 
 ROUNDING_M = 11.0  # The most that rounding moves an anchor.
@@ -19,9 +20,6 @@ ROUNDING_M = 11.0  # The most that rounding moves an anchor.
 # the margin, but then a receiver's jitter would show where the border runs.
 FIXES_TO_LEAVE = 5
 DISTRICT_PLACES = 32  # Across. Few neighbourhoods then straddle a border.
-# More hides a home better from whoever averages the anchors round it, and worse from whoever has
-# seen the device at many other places in its district.
-DISTRICT_SHARE = 0.3
 
 
 def hold_m(privacy_radius_m: float) -> float:
@@ -36,19 +34,24 @@ def margin_m(privacy_radius_m: float) -> float:
 
 class Anchors:
     def __init__(
-        self, secret: bytes, network: bytes, privacy_radius_m: float, place: Cell | None
+        self,
+        secret: bytes,
+        network: bytes,
+        privacy_radius_m: float,
+        place: Cell | None,
+        district_share: float = DISTRICT_SHARE,
     ) -> None:
         self.place = place
         self._secret, self._network = secret, network
-        self._use(privacy_radius_m)
+        self._use(privacy_radius_m, district_share)
 
-    def set_radius(self, privacy_radius_m: float) -> None:
+    def set_radius(self, privacy_radius_m: float, district_share: float) -> None:
         if privacy_radius_m != self._radius_m:
             self.place = None
-            self._use(privacy_radius_m)
+            self._use(privacy_radius_m, district_share)
 
-    def _use(self, privacy_radius_m: float) -> None:
-        self._radius_m = privacy_radius_m
+    def _use(self, privacy_radius_m: float, district_share: float) -> None:
+        self._radius_m, self._district_share = privacy_radius_m, district_share
         # Another network or radius gets unrelated grids and unrelated draws.
         salt = self._network + struct.pack(">d", privacy_radius_m)
         key = hmac.digest(self._secret, salt, "sha256")
@@ -72,7 +75,7 @@ class Anchors:
         return self._anchor_of(self.places.cell_of(point))
 
     def _draw_anchor(self, place: Cell) -> Point:
-        draw = blended(self.places.draw(place), self.shared_draw(place), DISTRICT_SHARE)
+        draw = blended(self.places.draw(place), self.shared_draw(place), self._district_share)
         return _rounded(noised(self.places.centre(place), self._radius_m, *draw))
 
     def shared_draw(self, place: Cell) -> Draw:

@@ -43,11 +43,12 @@ class Closing(Message, frozen=True):
 
 
 class Greeting(Message, frozen=True):
-    """The first frame on a link. Whoever has the newer charter sends it."""
+    """The first frame on a link. If the digests differ, each end sends its charters."""
 
     protocol_version: Count
     charter_version: Count
     time: Time  # By the sender's own clock.
+    charter_digest: Annotated[bytes, Meta(max_length=16)] = b""
 
 
 class Hello(Message, frozen=True):

@@ -8,9 +8,15 @@ _FIXED_BYTES = {
 }
 # The size of the length field, and the bytes that follow beyond that length.
 _SIZED = {
-    **{0xC4: (1, 0), 0xC5: (2, 0), 0xC6: (4, 0)},  # bin.
-    **{0xC7: (1, 1), 0xC8: (2, 1), 0xC9: (4, 1)},  # ext.
-    **{0xD9: (1, 0), 0xDA: (2, 0), 0xDB: (4, 0)},  # str.
+    0xC4: (1, 0),
+    0xC5: (2, 0),
+    0xC6: (4, 0),  # bin.
+    0xC7: (1, 1),
+    0xC8: (2, 1),
+    0xC9: (4, 1),  # ext.
+    0xD9: (1, 0),
+    0xDA: (2, 0),
+    0xDB: (4, 0),  # str.
 }
 # The size of the count field, and the values in each item.
 _CONTAINERS = {0xDC: (2, 1), 0xDD: (4, 1), 0xDE: (2, 2), 0xDF: (4, 2)}

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from kdpnode.errors import BadInput
 from kdpnode.identity import charter as limits
 from kdpnode.identity.authority import Authority
-from kdpnode.identity.charter import Charter, ProviderSpec, open_charter
+from kdpnode.identity.charter import Charter, ProviderSpec, check_successor, open_charter
 from kdpnode.identity.layers import MAX_SELECTION_BYTES, Layer
 from kdpnode.identity.provider_spec import MAX_ATTRIBUTION_CHARS, MAX_URL_CHARS
+from kdpnode.identity.settings import NetworkSettings, next_charter
 
 OURS, THEIRS = (Authority.create(Random(seed).randbytes, 0) for seed in (1, 2))
 SHOPS = ProviderSpec("shops", "ogc", "https://example.org/collections/shops?lang=en", "© Us")
@@ -68,6 +69,15 @@ def test_only_the_old_default_radius_of_a_cohort_is_read_as_a_kilometre():
     assert open_charter(chosen, OURS.certificate).privacy_radius_m == 100
     assert CHARTER.privacy_radius_m == 1000
     assert Charter(network=OURS.network, version=1, mechanism="paper").privacy_radius_m == 100
+
+
+def test_the_district_share_changes_only_with_the_radius():
+    kept = format_1(privacy_radius_m=250.0)
+    assert (kept.district_share, format_1(privacy_radius_m=100.0).district_share) == (0.3, 0.75)
+    assert next_charter(kept, NetworkSettings(k=3)).district_share == 0.3
+    assert next_charter(kept, NetworkSettings(privacy_radius_m=500.0)).district_share == 0.75
+    with pytest.raises(BadInput, match="district share"):
+        check_successor(kept, replace(kept, district_share=0.75))
 
 
 def test_standing_filters_become_layers_that_reach_no_less_far():

@@ -2,16 +2,19 @@
 
 import itertools
 import os
+import pty
 import shlex
 import signal
 from pathlib import Path
 
 import pytest
 
+from kdpnode.geometry.features import Feature
 from kdpnode.identity.device import load_identity
 from kdpnode.storage.home import Home
+from tests.support.faulty_provider import faulty_provider, status
 from tests.support.owner import SHOPS, charter_of, facts, kdp, refused
-from tests.support.programs import invoke
+from tests.support.programs import invoke, launched
 
 
 @pytest.fixture(autouse=True)
@@ -37,6 +40,34 @@ def test_a_network_in_use_is_not_taken_for_an_interrupted_one():
     refused(f"network create --dir net --join {SHOPS}", "already holds")
     Path("net/charter.json").unlink()
     refused("network create --dir net", "already holds")
+
+
+def test_a_script_sends_nothing_unless_it_asks_and_a_failed_trial_signs_nothing():
+    place = Feature(id=1, geometry={"type": "Point", "coordinates": [116.4, 39.9]}, properties={})
+    with faulty_provider([place]) as mock:
+        kdp(f"network create --dir net --provider shops=ogc:{mock.url}")
+        kdp(f"network set --dir net --add-provider more=ogc:{mock.url}2")
+        assert mock.requests == []
+
+        assert "shops works" in kdp("network set --dir net --try-near 39.9,116.4").stderr
+        mock.respond = status(404)
+        refused(f"network set --dir net --add-provider bad=ogc:{mock.url}3 --try", "404")
+        refused(f"network create --dir new --provider bad=ogc:{mock.url} --try", "--no-try")
+
+
+@pytest.mark.parametrize(
+    ("answers", "tried", "made"), [("n\n", False, True), ("y\nn\n", True, False)]
+)
+def test_a_terminal_is_offered_a_trial(answers, tried, made):
+    keyboard, terminal = pty.openpty()
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+    with faulty_provider() as mock, os.fdopen(keyboard, "wb", 0) as keys, os.fdopen(terminal):
+        mock.respond = status(404)
+        keys.write(answers.encode())
+        line = f"network create --dir net --provider shops=ogc:{mock.url}"
+        with launched(*line.split(), **streams) as process:
+            process.wait(60)
+    assert (bool(mock.requests), Path("net/charter.json").exists()) == (tried, made)
 
 
 def killed_at(syncs, line):
