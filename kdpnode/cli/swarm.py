@@ -51,7 +51,7 @@ def up(
     settings: NetworkSettings,
     as_json: bool,
 ) -> None:
-    """Start a swarm, and return once it is ready.
+    """Start a swarm, and return once its rings agree and its atlases are full.
 
     Whatever is not given is made up. In a stopped swarm's folder it stays as it was.
     """
@@ -70,6 +70,8 @@ def up(
     with showing_progress() as progress, start(folder, options, progress, stay=True) as started:
         manifest, health = started
     _warn(health)
+    if unfilled := [*health.unfilled.values()]:
+        click.echo(plain(f"Warning: {len(unfilled)} atlases are not full. {unfilled[0]}"), err=True)
     if as_json:
         print_json(manifest)
         return
@@ -94,7 +96,7 @@ def up(
 )
 @json_option
 def status(folder: SwarmFolder, wait_s: float, as_json: bool) -> None:
-    """Check that every node is alive and that both rings are right. Exits with 1 if not."""
+    """Check that all nodes are alive, the rings right and the atlases full. Exits with 1 if not."""
     manifest = folder.manifest()
     homes = {node.name: folder.home(node.name) for node in manifest.nodes}
     health = survey_until(homes, lambda health: not health.faults, wait_s)

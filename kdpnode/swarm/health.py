@@ -10,7 +10,7 @@ from msgspec import Struct
 from kdpnode.client import Client
 from kdpnode.errors import KdpError
 from kdpnode.ring_check import problems
-from kdpnode.schema import Status
+from kdpnode.schema import LayerStatus, Status
 from kdpnode.storage.home import Home
 
 ANSWER_WAIT_S = 5.0
@@ -24,7 +24,7 @@ class Health(Struct, frozen=True, kw_only=True):
 
     @property
     def shortfall(self) -> str | None:
-        """Say why queries are refused, if the swarm is too small for them."""
+        """Say why the provider is asked for nothing new, if the swarm is too small for that."""
         located = [status for status in self.statuses.values() if _has_position(status)]
         if not located:
             return "no node has a position, so queries will be refused"
@@ -33,20 +33,46 @@ class Health(Struct, frozen=True, kw_only=True):
         if len(located) >= needed:
             return None
         return (
-            f"queries will be refused: with k = {located[0].k} they need {needed} nodes "
-            f"with a position, and there are {len(located)}"
+            f"queries will be refused, but for tiles already held: with k = {located[0].k} "
+            f"they need {needed} nodes with a position, and there are {len(located)}"
         )
 
     @property
-    def faults(self) -> list[str]:
-        """Return the rings' problems, and the nodes that should be ready and are not."""
+    def unfilled(self) -> dict[str, str]:
+        """Say for each node whose atlas is still to fill how far it has come."""
+        if self.shortfall:
+            return {}
+        return {
+            name: f"{name} has {layer.progress:.0%} of a layer of `{layer.provider}`"
+            + (f": {layer.reason}" if layer.reason else "")
+            for name, status in self.statuses.items()
+            if _has_position(status)
+            for layer in _unfilled_layers(status)
+        }
+
+    @property
+    def filled_but_for_failures(self) -> bool:
+        """Say whether all that the atlases lack is from providers that have reported a failure."""
+        return all(
+            any(each.name == layer.provider and each.error for each in status.providers)
+            for status in filter(_has_position, self.statuses.values())
+            for layer in _unfilled_layers(status)
+        )
+
+    @property
+    def network_faults(self) -> list[str]:
+        """Return the rings' problems, and the nodes that lack no tile and yet are not ready."""
         if self.shortfall:
             return self.problems
         return self.problems + [
             f"{name} is not ready: {status.reason}"
             for name, status in self.statuses.items()
-            if _has_position(status) and not status.ready
+            if _has_position(status) and not status.ready and not _unfilled_layers(status)
         ]
+
+    @property
+    def faults(self) -> list[str]:
+        return [*self.network_faults, *self.unfilled.values()]
 
 
 def ask(home: Home) -> Status | KdpError:
@@ -85,6 +111,11 @@ def survey_until(
             return health
         # Rest for as long as the survey took: the nodes need the same cores to repair.
         time.sleep(min(1.0, max(0.05, time.monotonic() - began)))
+
+
+def _unfilled_layers(status: Status) -> list[LayerStatus]:
+    layers = status.atlas.layers if status.atlas else []
+    return [layer for layer in layers if layer.state in ("loading", "waiting")]
 
 
 def _has_position(status: Status) -> bool:

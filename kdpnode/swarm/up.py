@@ -154,6 +154,7 @@ def _await_place(home: Home) -> None:
 
 
 def _settle(nodes: list[Member], progress: Progress) -> Health:
+    """Wait for the rings and the atlases. A provider's failure does not fail the swarm."""
     homes = {node.name: Home(node.home) for node in nodes}
     pids = {node.name: node.pid for node in nodes}
 
@@ -162,12 +163,15 @@ def _settle(nodes: list[Member], progress: Progress) -> Health:
             # The launcher has not let go of its children, so these pids are still theirs.
             if not is_alive(psutil.Process(pids[name])):
                 raise KdpError(f"{name} has died, so the swarm was stopped. See {homes[name].log}")
-        ready = sum(status.ready for status in health.statuses.values())
-        progress(f"Waiting for the rings: {ready} ready, {len(health.problems)} disagreements")
-        return not health.silent and not health.faults
+        full = len(health.statuses) - len(health.unfilled)
+        progress(f"Settling: {len(health.problems)} disagreements, {full} of {len(nodes)} filled")
+        return not health.silent and not health.network_faults and health.filled_but_for_failures
 
-    health = survey_until(homes, done, SETTLE_WAIT_S)
-    if faults := [*health.silent.values(), *health.faults]:
+    health, most_unfilled = survey_until(homes, done, SETTLE_WAIT_S), len(nodes)
+    # A slow provider is given more time for as long as more atlases fill.
+    while not done(health) and 0 < len(health.unfilled) < most_unfilled:
+        health, most_unfilled = survey_until(homes, done, SETTLE_WAIT_S), len(health.unfilled)
+    if faults := [*health.silent.values(), *health.network_faults]:
         raise KdpError(
             f"The swarm did not settle within {SETTLE_WAIT_S:g} s, and was stopped. Each node's "
             f"log is in its home. The first of {len(faults)} problems:\n" + "\n".join(faults[:5])

@@ -8,22 +8,25 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 from kdpnode.client import Client
 from kdpnode.errors import KdpError
 from kdpnode.geometry.features import Feature
+from kdpnode.geometry.sphere import travel
 from kdpnode.swarm.health import survey
 from tests.support.truth import Truth, WrongAnswer
 
 WITHIN_M = 1000
+JUMP_M = 200_000
 SLOW_S = 30.0
 PATIENCE_S = 150.0
 
 
 class Recovery(NamedTuple):
     answers_s: float  # Until every device had answered exactly, with no refusal after.
-    rings_s: float  # Until both rings were whole as well.
+    rings_s: float  # Until both rings were whole, and the atlases full, as well.
     last_fault: str | None
 
     def __str__(self):
@@ -49,7 +52,7 @@ class Judge:
         )
         counts = Counter(place.properties["category"] for place in self._truth.places)
         self._categories = cycle([category for category, _ in counts.most_common(5)])
-        self.answers = self.places_found = 0
+        self.answers = self.places_found = self._journeys = 0
 
     def write_csv(self, path):
         with path.open("w", newline="", encoding="utf-8") as file:
@@ -89,6 +92,20 @@ class Judge:
             self.places_found += len(given)
         return refusals
 
+    def check_journey(self, device):
+        """Answers from an atlas need no network. A jump to a new region needs all of it."""
+        self._journeys += 1
+        far = travel(device.position, self._journeys, JUMP_M * self._journeys)
+        since = time.monotonic()
+        for spot in far, device.position:
+            with Client(device.home) as client:
+                client.position(spot.lat, spot.lon)
+            there = SimpleNamespace(name=device.name, home=device.home, position=spot)
+            while refusals := self.refusals([there], next(self._categories)):
+                assert time.monotonic() < since + PATIENCE_S, refusals[0]
+                time.sleep(0.5)
+        return time.monotonic() - since
+
     def recovery(self, devices, since):
         """Wait until `devices`, and they alone, make whole rings and all answer exactly."""
         category, answered_at, last_fault = next(self._categories), None, None
@@ -117,6 +134,13 @@ def scratch_folder(keep):
     else:
         with tempfile.TemporaryDirectory() as folder:
             yield Path(folder)
+
+
+def keepers_among(devices):
+    """Return the devices that keep some region, the one that has fetched most first."""
+    statuses = survey({device.name: device.home for device in devices}).statuses
+    keepers = [device for device in devices if statuses[device.name].atlas.keeper.regions]
+    return sorted(keepers, key=lambda d: -statuses[d.name].counters.get("tiles_fetched_total", 0))
 
 
 def check_logs(devices):

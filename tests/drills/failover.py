@@ -1,51 +1,65 @@
-"""Kill or freeze heads and relays in a real swarm, and time what it costs their members.
+"""Kill or freeze heads and keepers in a real swarm, and time what it costs those who need them.
 
-All the members ask at the moment of the fault, and the cost is the time to the last exact answer.
-A query does not need the place ring's head, so its members first move, and wait until both rings
-have the move. Times are median (worst).
+A query needs neither, so at the moment of the fault some members jump to where their atlases have
+nothing, and ask. The cost is the time to the last exact answer. A keeper is chosen from the region
+that they jump into. Times are median (worst).
 """
 
-import signal
 import time
+from itertools import count
 from statistics import median
 
 from tests.support import stories
 from tests.support.command import options, reporting, verdict
-from tests.support.fleet import NEW_PLACE_M, fleet_of
-from tests.support.waiting import wait_for
+from tests.support.fleet import fleet_of
 
-OFFICES = [("cohort", "head"), ("cohort", "relay"), ("place", "head")]
-FAULTS = {"killed": 1, "frozen": 15}  # What each may cost, in seconds.
+VICTIMS = ["cohort head", "place head", "keeper"]
+FAULTS = {"killed": 2, "frozen": 15}  # What each may cost, in seconds.
+JUMP_M = 200_000
+TRAVELLERS = 5
 
 
-def trial(fleet, scene, ring, office, fault):
-    """Return the cost, and how long the victim then took to step down or to come back."""
-    head, members = scene.random.choice([*fleet.clusters(ring).items()])
-    holder = fleet.status(head)["rings"][ring][office]
-    [victim] = [node for node in members if fleet.status(node)["id"] == holder]
-    members.remove(victim)
-    stories.recovery_s(fleet, members, time.monotonic())  # They have all asked before.
+def choose(fleet, scene, role, town):
+    """Return a victim, and nodes that depend on it to reach `town`."""
+    if role != "keeper":
+        victim, members = scene.random.choice([*fleet.clusters(role.split()[0]).items()])
+        return victim, [node for node in members if node != victim][:TRAVELLERS]
+    # A scout goes first, so that the keeper whose count rises is the one that serves the town.
+    scout, *others = scene.random.sample(fleet.live, TRAVELLERS + 2)
+    before = {node: fetched(fleet, node) for node in fleet.live}
+    fleet.move(scout, town)
+    fleet.ask(scout)
+    victim = max(fleet.live, key=lambda node: fetched(fleet, node) - before[node])
+    return victim, [node for node in others if node != victim]
 
-    def prepare(node):
-        if ring == "place":
-            fleet.move(node, scene.step(fleet.position(node), NEW_PLACE_M))
-            fleet.await_ready(node)
 
+def fetched(fleet, node):
+    return fleet.status(node)["counters"].get("tiles_fetched_total", 0)
+
+
+def trial(fleet, scene, role, fault, town):
+    """Return the cost, and how long the victim then took to answer and be in order again."""
+    victim, travellers = choose(fleet, scene, role, town)
     process, began = fleet.processes[victim], time.monotonic()
     if fault == "killed":
         fleet.stop([victim])
     else:
-        process.send_signal(signal.SIGSTOP)
-    cost_s = stories.recovery_s(fleet, members, began, prepare)
+        process.suspend()
+    cost_s = stories.recovery_s(fleet, travellers, began, lambda node: fleet.move(node, town))
 
     began = time.monotonic()
     if fault == "killed":
         fleet.fork(victim)
     else:
-        process.send_signal(signal.SIGCONT)
-        wait_for(lambda: fleet.status(victim)["rings"][ring][office] != holder)
+        process.resume()
     fleet.ask(victim)
-    return cost_s, time.monotonic() - began
+    fleet.settle()
+    return_s = time.monotonic() - began
+    for node in fleet.live:
+        if fleet.position(node) == town:
+            fleet.move(node, scene.anywhere())
+    fleet.settle()
+    return cost_s, return_s
 
 
 def main():
@@ -54,22 +68,22 @@ def main():
     parser.add_argument("--trials", type=int, default=5)
     parser.add_argument("--faults", nargs="+", choices=FAULTS, default=list(FAULTS))
     args = parser.parse_args()
-    header = "fault", "trials", "cost to its members", "it follows and answers again", "target"
+    header = "fault", "trials", "cost to travellers", "all in order once it is back", "target"
     with (
         reporting(args, *header) as (scene, table),
         fleet_of(scene.homes(args.nodes), scene.places) as fleet,
     ):
+        towns = (scene.step(scene.spots[0], JUMP_M * number) for number in count(1))
         for fault in args.faults:
             most_s = FAULTS[fault]
-            for ring, office in OFFICES:
-                outcomes = []
-                for _ in range(args.trials):
-                    outcomes.append(trial(fleet, scene, ring, office, fault))
-                    fleet.settle()
+            for role in VICTIMS:
+                outcomes = [
+                    trial(fleet, scene, role, fault, next(towns)) for _ in range(args.trials)
+                ]
                 costs_s, returns_s = zip(*outcomes, strict=True)
                 figures = [f"{median(s):.2f} ({max(s):.2f}) s" for s in (costs_s, returns_s)]
                 target = verdict(f"≤ {most_s} s", max(costs_s) <= most_s)
-                table.add(f"{ring} {office} {fault}", args.trials, *figures, target)
+                table.add(f"{role} {fault}", args.trials, *figures, target)
     table.exit_if_missed()
 
 

@@ -47,6 +47,22 @@ _queries = st.fixed_dictionaries(
         "nearest": _numbers,
         "provider": st.just("places") | _text,
         "explain": st.booleans(),
+        "where": st.lists(st.text("ab=!~|*\\.", max_size=6), max_size=3),
+        "text": _text,
+        "open_at": st.sampled_from(["now", "2030-05-17T18:30", "2999-12-31T23:59-23:59"]) | _text,
+        "near": _positions,
+        "along": st.fixed_dictionaries(
+            {"type": st.just("LineString"), "coordinates": st.lists(st.lists(_numbers, max_size=3))}
+        ),
+        "max_age_s": _numbers,
+    },
+)
+_layers = st.fixed_dictionaries(
+    {},
+    optional={
+        "selection": st.dictionaries(_text, st.none() | _text, max_size=3),
+        "near": _positions,
+        "within_m": _numbers,
     },
 )
 
@@ -68,12 +84,16 @@ def _damaged(data, at, patch):
 _whole = st.one_of(
     _with_body("PUT", "/v1/position", _positions),
     _with_body("POST", "/v1/query", _queries),
+    _with_body("POST", "/v1/atlas", _layers),
+    _with_body("DELETE", "/v1/atlas", _layers),
     _with_body("PUT", "/v1/charter", st.fixed_dictionaries({"charter": _json, "signature": _text})),
     st.lists(st.tuples(_words | _text, _json), max_size=4).map(_with_parameters),
     st.builds(
         request,
         st.sampled_from(["GET", "POST", "DELETE"]),
-        st.sampled_from(["/v1/status", "/metrics", "/v1/openapi.json", "*", "//"]),
+        st.sampled_from(
+            ["/v1/status", "/v1/atlas", "/v1/categories", "/v1/point", "/metrics", "*", "//"]
+        ),
     ),
 )
 _requests = _whole | st.builds(_damaged, _whole, st.integers(0, 999), st.binary(max_size=4))

@@ -17,7 +17,6 @@ import logging
 import multiprocessing
 import socket
 import statistics
-import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -39,12 +38,15 @@ from kdpnode.lab.settings import Settings
 from kdpnode.lab.stage import CATEGORY
 from kdpnode.lab.tables import spread
 from kdpnode.node.memory import Memory
-from kdpnode.node.node import Node, World
+from kdpnode.node.node import Node
+from kdpnode.node.world import World
 from kdpnode.privacy.timing import QueryTiming
 from kdpnode.providers.registry import make_provider
 from kdpnode.ring_check import problems
 from kdpnode.schema import Query
-from kdpnode.swarm.places_server import COLLECTION_PATH, serve_places
+from kdpnode.server.places_file import COLLECTION_PATH, PlacesFile
+from kdpnode.server.serve import serve_places
+from kdpnode.storage.folder import MemoryFolder
 from kdpnode.transport.sockets import SocketTransport, listen_on
 from tests.support.waiting import wait_for
 
@@ -61,7 +63,9 @@ async def serve_node(identity, charter, home, pipe):
             transport=transport,
             random=SystemRandom(),
             wall_time=time.time,
-            provider=lambda spec: make_provider(spec.name, spec.kind, spec.url),
+            provider=make_provider,
+            offload=trio.to_thread.run_sync,
+            folder=lambda _: MemoryFolder(),
             store_memory=lambda _: None,
             store_charter=lambda _: None,
             query_timing=QueryTiming(tile_life_s=TILE_LIFE_S),
@@ -108,26 +112,28 @@ def main():
     places = [place for place in city.places if place.properties["category"] == CATEGORY]
     authority = Authority.create(os.urandom, now)
     with ExitStack() as stack:
-        log = Path(stack.enter_context(tempfile.TemporaryDirectory()), "requests")
         with socket.create_server(("127.0.0.1", 0)) as listener:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}{COLLECTION_PATH}"
-            start(stack, serve_places, places, listener, log)
+            start(
+                stack, trio.run, serve_places, PlacesFile(Path(__file__), lambda: places), listener
+            )
+        spec = ProviderSpec("places", "ogc", url)
         charter = authority.sign_charter(
             Charter(
                 network=authority.network,
                 version=1,
                 mechanism="paper",
-                providers=(ProviderSpec("places", "ogc", url),),
+                providers=(spec,),
             )
         )
         # What a head loads for its first request would otherwise be timed, once in each process.
-        trio.run(make_provider("places", "ogc", url).fetch, (), Box(0, 0, 1, 1))
+        trio.run(make_provider(spec).fetch, (), Box(0, 0, 1, 1))
         gc.freeze()
         pipes, addresses = [], []
         for home in city.homes(options.nodes):
             known = random.sample(addresses, min(1, len(addresses)))
             identity = make_identity(
-                authority, "head", random=os.urandom, now=now, peers=known, valid_s=86_400
+                authority, random=os.urandom, now=now, peers=known, valid_s=86_400
             )
             ours, theirs = FORK.Pipe()
             start(stack, trio.run, serve_node, identity, charter, home, theirs)

@@ -4,9 +4,7 @@ python -m tests.drills.nat [--places FILE] [--dir DIR] [SCENE ...]
 """
 
 import argparse
-import socket
 import subprocess
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -20,10 +18,10 @@ from kdpnode.files.city import make_city
 from kdpnode.files.places import read_places
 from kdpnode.geometry.sphere import Point, travel
 from kdpnode.schema import Status
+from kdpnode.server.places_file import COLLECTION_PATH
 from kdpnode.storage.home import Home
 from kdpnode.swarm.health import ask
-from kdpnode.swarm.places_server import COLLECTION_PATH, serve_places
-from tests.drills.answers import Judge, check_logs, scratch_folder
+from tests.drills.answers import Judge, check_logs, keepers_among, scratch_folder
 from tests.support.gpsd import running_gpsd, write_nmea_log
 from tests.support.namespaces import HUB, HUB6, IPV6, Internet, isolate
 from tests.support.programs import KDP, kdp
@@ -101,7 +99,9 @@ class Club:
 
     def expect_recovery(self, event, since=None):
         recovery = self.judge.recovery(self.online, since or time.monotonic())
-        print(f"{event}: {len(self.online)} devices, {recovery}", flush=True)
+        journey_s = self.judge.check_journey(self.online[-1])
+        print(f"{event}: {len(self.online)} devices, {recovery}")
+        print(f"    to a new region and back, with exact answers, in {journey_s:.1f} s", flush=True)
 
     def expect_reachable(self, *reachable):
         """Check that each device has found out for itself whether it needs a forwarder."""
@@ -155,7 +155,9 @@ def forty_two(internet, new_club):
         assert rover.status().position.source == "gpsd"
         time_queries(rover)
 
-        club.lose("20 go offline", *others[:20])
+        keepers = [device for device in keepers_among(club.online) if device in others]
+        others = list(dict.fromkeys(keepers + others))
+        club.lose(f"20 go offline, with {len(keepers)} keepers", *others[:20])
         club.lose("the first reachable peer dies", first)
         club.expect_reachable(second)
         since = time.monotonic()
@@ -181,7 +183,7 @@ def forty_two(internet, new_club):
 
 
 def time_queries(device):
-    """Time a query whose tiles are cached. The command's time includes starting Python."""
+    """Time a query behind NAT. The command's time includes starting Python."""
 
     def median_ms(query):
         return 1000 * median(repeat(query, number=1, repeat=TIMED_QUERIES))
@@ -192,7 +194,7 @@ def time_queries(device):
         client_ms = median_ms(lambda: client.query(within_m=1000))
     command_ms = median_ms(lambda: device.kdp("query", "--within", "1km"))
     print(
-        f"a query through a forwarder, median of {TIMED_QUERIES}: "
+        f"a query behind NAT, median of {TIMED_QUERIES}: "
         f"{client_ms:.1f} ms by client, {command_ms:.0f} ms by kdp query",
         flush=True,
     )
@@ -206,7 +208,7 @@ def renew(club, device):
     wait_for(lambda: device.status().certificate_expires > before.certificate_expires)
     print(f"a running node takes up its renewal after {time.monotonic() - since:.1f} s")
     after = device.status()
-    assert (after.id, after.role, after.anchor) == (before.id, before.role, before.anchor)
+    assert (after.id, after.anchor) == (before.id, before.anchor)
 
 
 def revoke(club, device, by):
@@ -246,8 +248,8 @@ def ipv6(internet, new_club):
         assert second.status().network.address == second.address
 
 
-def one_named_head(internet, new_club):
-    """The only reachable peer has the role of head, and is known by name."""
+def one_named_peer(internet, new_club):
+    """The only reachable peer is known by name."""
     with new_club("-k", "4") as club:
         first = club.add(internet.host())
         internet.name("pi.example.org", first.host.address)
@@ -255,8 +257,6 @@ def one_named_head(internet, new_club):
             club.add(internet.host_behind(), peer=f"pi.example.org:{PORT}")
         club.expect_recovery("one reachable peer, known by name")
         club.expect_reachable(first)
-        status = first.status()
-        assert status.role == "head" and status.rings.cohort.head != status.id
 
         since = time.monotonic()
         internet.renumber(first.host)
@@ -266,7 +266,7 @@ def one_named_head(internet, new_club):
 
 def one_home(internet, new_club):
     """A router forwards another port to one device. Two more share that router, and two another."""
-    with new_club("-k", "4") as club:
+    with new_club("-k", "3") as club:
         home, office = internet.router(), internet.router()
         host, outside = internet.host_behind(home), f"{home.address}:17420"
         home.forward_port(17420, host, PORT)
@@ -279,9 +279,10 @@ def one_home(internet, new_club):
         club.expect_reachable(pi)
         assert pi.status().network.address == outside
         club.lose("the cohort's head dies", club.cohort_head())
+        club.lose("a keeper dies", next(d for d in keepers_among(club.online) if d is not pi))
 
 
-SCENES = {scene.__name__: scene for scene in (forty_two, ipv6, one_named_head, one_home)}
+SCENES = {scene.__name__: scene for scene in (forty_two, ipv6, one_named_peer, one_home)}
 
 
 def positions_among(places):
@@ -305,10 +306,12 @@ def main():
         folder = stack.enter_context(scratch_folder(args.dir))
         places = read_places(args.places) if args.places else make_city().places
         internet, judge = Internet(folder), Judge(places)
-        url = stack.enter_context(pygeoapi(judge.write_csv(folder / "places.csv"), HUB))
-        listener = socket.create_server((HUB6, 8000), family=socket.AF_INET6)
-        serving = places, listener, folder / "requests.log"
-        threading.Thread(target=serve_places, args=serving, daemon=True).start()
+        table = judge.write_csv(folder / "places.csv")
+        url = stack.enter_context(pygeoapi(table, HUB))
+        command = [*KDP, "provider", "serve", table, "--listen", f"[{HUB6}]:8000"]
+        server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+        stack.callback(server.terminate)
+        assert server.stdout.readline().startswith(b"Serving")
 
         for name in args.scenes or SCENES:
 

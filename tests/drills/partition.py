@@ -21,7 +21,7 @@ from kdpnode.storage.home import Home
 from kdpnode.swarm.health import survey
 from kdpnode.swarm.launcher import Launcher, StartNode
 from kdpnode.transport import limits
-from tests.drills.answers import Judge, check_logs, scratch_folder
+from tests.drills.answers import Judge, check_logs, keepers_among, scratch_folder
 from tests.support.namespaces import HUB, Internet, isolate
 from tests.support.pygeoapi import pygeoapi
 
@@ -59,7 +59,7 @@ def start(folder, url, launchers, positions):
     network = create_network(folder / "network", settings, now=time.time())
     sides, addresses, rng = ([], []), [], Random(0)
     for index, position in enumerate(positions):
-        side = index // 2 % 2  # Roles alternate too, and each side needs both.
+        side = index % 2
         device = Device(f"n{index + 1}", Home(folder / f"n{index + 1}"), position)
         peers = [rng.choice(addresses)] if addresses else []
         join(
@@ -81,9 +81,11 @@ def clusters(devices):
     )
 
 
-def report(event, devices, recovery):
+def report(event, devices, recovery, judge):
     shape = "{} place clusters and {} cohorts".format(*clusters(devices))
-    print(f"{event}: {len(devices)} nodes in {shape}, {recovery}", flush=True)
+    print(f"{event}: {len(devices)} nodes in {shape}, {recovery}")
+    journey_s = judge.check_journey(devices[-1])
+    print(f"    to a new region and back, with exact answers, in {journey_s:.1f} s", flush=True)
 
 
 def main():
@@ -101,20 +103,22 @@ def main():
         launchers = [stack.enter_context(launcher_on(host)) for host in hosts]
         sides = start(folder, url, launchers, city.homes(args.nodes))
         everyone = [*sides[0], *sides[1]]
-        report("started", everyone, judge.recovery(everyone, time.monotonic()))
+        report("started", everyone, judge.recovery(everyone, time.monotonic()), judge)
 
+        split = " and ".join(str(len(keepers_among(side))) for side in sides)
+        print(f"the cut leaves the sides {split} keepers")
         hosts[0].cut_off(hosts[1])
         cut_at = time.monotonic()
         for side, recovery in zip(sides, judge.recoveries(sides, cut_at), strict=True):
-            report("cut off", side, recovery)
+            report("cut off", side, recovery, judge)
         time.sleep(max(0, cut_at + args.seconds - time.monotonic()))
         for side in sides:
-            report("still apart", side, judge.recovery(side, time.monotonic()))
+            report("still apart", side, judge.recovery(side, time.monotonic()), judge)
 
         hosts[0].reconnect()
         healed_at = time.monotonic()
         recovery = judge.recovery(everyone, healed_at)
-        report(f"healed after {healed_at - cut_at:.0f} s", everyone, recovery)
+        report(f"healed after {healed_at - cut_at:.0f} s", everyone, recovery, judge)
         check_logs(everyone)
         print(f"All {judge.answers} answers were exact. They held {judge.places_found} places.")
         assert recovery.rings_s <= ONE_RING_S, f"one ring took more than {ONE_RING_S} s"

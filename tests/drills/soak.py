@@ -2,13 +2,14 @@
 
 Half of the nodes are never restarted, and the figures are their median (largest). Memory is
 anonymous and resident, so a page counts the same before and after a fork has copied it. Growth is
-that from the middle third of the run to the last. A first term of office adds memory once, so each
-node is judged among those with the same offices behind them, unless it gained one in that time.
+that from the middle third of the run to the last. A first turn as head or keeper adds memory once,
+so each node is judged among those with the same past roles, unless it gained one in that time.
 """
 
 import signal
 import time
 from collections import Counter
+from itertools import compress
 from statistics import mean, median
 
 from tests.support import stories
@@ -20,8 +21,9 @@ SAMPLES = 12
 MOST_DOWN = 0.1
 BY_HAND = 0.1  # The share of restarts that use `kdp run`, which costs far more CPU than a fork.
 # What each may grow by.
-GAUGES = {"MiB": 0.01, "descriptors": 0.1, "tasks": 0.1}
-OFFICES = {"cohort": "heads of cohorts", "place": "heads of place clusters", None: "never heads"}
+GAUGES = {"MiB": 0.01, "descriptors": 0.1}
+ROLES = "cohort heads", "place heads", "keepers"
+KEEPER_SHARE = 0.1  # Of the stops, those aimed at a keeper.
 
 
 class Soak:
@@ -30,13 +32,14 @@ class Soak:
         self.steady = self.random.sample(fleet.live, len(fleet.live) // 2)
         self.down = {}  # What each stopped node must come back as.
         self.counts = Counter()
+        self._kept = set()  # The nodes that have been seen as keepers.
 
     def query(self):
         try:
             self.fleet.ask(self.random.choice(self.fleet.live), self.random.choice(QUERIES))
             self.counts["exact answers"] += 1
         except Refused as refusal:
-            self.counts[f"refusals ({refusal.problem['type']})"] += 1
+            self.counts[f"refusals ({refusal.slug})"] += 1
 
     def move(self):
         node = self.random.choice(self.fleet.live)
@@ -52,7 +55,12 @@ class Soak:
             assert stories.selves(fleet, [node]) == self.down.pop(node), "a restart changed a node"
             self.counts["restarts"] += 1
         else:
-            node = random.choice([node for node in fleet.live if node not in self.steady])
+            keepers = {*fleet.keepers()} if random.random() < KEEPER_SHARE else set()
+            others = {*fleet.live} - {*self.steady}
+            node = random.choice(sorted(keepers & others or others))
+            self.counts["stops of keepers"] += bool(
+                fleet.status(node)["atlas"]["keeper"]["regions"]
+            )
             self.down[node] = stories.selves(fleet, [node])
             number = random.choice([signal.SIGKILL, signal.SIGTERM])
             fleet.stop([node], number)
@@ -70,13 +78,18 @@ class Soak:
         return [
             [(info.rss - info.shared) / MIB for info in (p.memory_info() for p in processes)],
             [process.num_fds() for process in processes],
-            [self.fleet.status(node)["counters"]["tasks"] for node in self.steady],
         ]
 
-    def offices(self):
-        """Return for each steady node the busiest ring that it has been head of, if any."""
-        logs = [self.fleet.homes[node].log.read_text() for node in self.steady]
-        return [next((r for r in OFFICES if f"{r}: head of" in log), None) for log in logs]
+    def roles(self):
+        """Return for each steady node the roles that it has had."""
+        found = []
+        for node in self.steady:
+            log = self.fleet.homes[node].log.read_text()
+            if self.fleet.status(node)["atlas"]["keeper"]["tiles"]:
+                self._kept.add(node)
+            had = "cohort: head of" in log, "place: head of" in log, node in self._kept
+            found.append(tuple(compress(ROLES, had)))
+        return found
 
 
 def growth(samples, gauge, nodes):
@@ -99,7 +112,7 @@ def main():
         reporting(args, "minute", *GAUGES, "note") as (scene, table),
         fleet_of(scene.homes(args.nodes), scene.places) as fleet,
     ):
-        soak, samples, offices, began = Soak(fleet, scene), [], [], time.monotonic()
+        soak, samples, roles, began = Soak(fleet, scene), [], [], time.monotonic()
         rates = {soak.query: args.queries, soak.move: args.moves, soak.churn: args.churn}
         for query in QUERIES:
             fleet.ask_all(query)
@@ -107,7 +120,7 @@ def main():
             soak.run_for(60 * args.minutes / SAMPLES, rates)
             gauges = soak.gauges()
             samples.append(gauges)
-            offices.append(soak.offices())
+            roles.append(soak.roles())
             figures = [f"{median(values):.2f} ({max(values):.0f})" for values in gauges]
             table.add(f"{(time.monotonic() - began) / 60:.1f}", *figures, "")
         fleet.settle()
@@ -115,9 +128,10 @@ def main():
         stories.check_no_position_leaks(fleet)
 
         bars = f"≤ {', '.join(f'{most:.0%}' for most in GAUGES.values())}"
-        careers = list(zip(offices[SAMPLES // 3 - 1], offices[-1], strict=True))
-        for ring, name in OFFICES.items():
-            if nodes := [node for node, career in enumerate(careers) if career == (ring, ring)]:
+        careers = list(zip(roles[SAMPLES // 3 - 1], roles[-1], strict=True))
+        for held in sorted(set(roles[-1])):
+            name = " and ".join(held) or "plain members"
+            if nodes := [node for node, career in enumerate(careers) if career == (held, held)]:
                 growths = [growth(samples, gauge, nodes) for gauge in range(len(GAUGES))]
                 met = all(g <= most for g, most in zip(growths, GAUGES.values(), strict=True))
                 note = f"{len(nodes)} {name}; {verdict(bars, met)}"
@@ -125,7 +139,7 @@ def main():
         events = ", ".join(f"{count:,} {name}" for name, count in sorted(soak.counts.items()))
         refused = sum(count for name, count in soak.counts.items() if "refusals" in name)
         target = verdict("under 1% refused", refused < 0.01 * soak.counts["exact answers"])
-        table.add("in all", "", "", "", f"{args.nodes} nodes; {events}; none wrong; {target}")
+        table.add("in all", "", "", f"{args.nodes} nodes; {events}; none wrong; {target}")
     table.exit_if_missed()
 
 

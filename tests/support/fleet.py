@@ -33,7 +33,7 @@ from tests.support.waiting import wait_for
 PHARMACIES = {"filter": {"category": "pharmacy"}, "within_m": 1000}
 RESTAURANTS = {"filter": {"category": "restaurant"}, "within_m": 1000}
 
-NEW_PLACE_M = 500  # With the default privacy radius, a step this long always changes the anchor.
+NEW_PLACE_M = 5000  # With the default privacy radius, a step this long always changes the anchor.
 MOVING_SHARE = 0.02
 MAX_NODES = 4096
 
@@ -45,6 +45,7 @@ class Refused(Exception):
     def __init__(self, status, body):
         super().__init__(f"{status} {body.decode()}")
         self.status, self.problem = status, msgspec.json.decode(body)
+        self.slug = self.problem["type"].rpartition(":")[2]
 
 
 class Line:
@@ -172,8 +173,14 @@ class Fleet:
             members[nodes[status["rings"][ring]["head"]]].append(node)
         return dict(members)
 
+    def keepers(self):
+        """Return the nodes that keep some region, the one that has fetched most first."""
+        statuses = {node: self.status(node) for node in self.live}
+        nodes = [n for n, s in statuses.items() if s["atlas"] and s["atlas"]["keeper"]["regions"]]
+        return sorted(nodes, key=lambda n: -statuses[n]["counters"].get("tiles_fetched_total", 0))
+
     def settle(self, wait_s=60):
-        """Wait until every live node is ready and both rings are right."""
+        """Wait until every live node is ready, its atlas is full, and both rings are right."""
         homes = {self.homes[node].path.name: self.homes[node] for node in self.live}
         health = survey_until(homes, lambda health: not health.silent and not health.faults, wait_s)
         faults = [*health.silent.values(), *health.faults]
@@ -186,6 +193,22 @@ class Fleet:
             process.send_signal(number)
         while any(map(is_alive, processes)):
             time.sleep(0.001)
+
+    @contextmanager
+    def frozen(self, nodes):
+        """Stop the nodes, whose connections stay open and silent."""
+        processes = [self.processes[node] for node in nodes]
+        try:
+            for process in processes:
+                process.suspend()
+            yield
+        finally:
+            for process in processes:
+                process.resume()
+
+    @property
+    def provider(self):
+        return psutil.Process(self.swarm.manifest["provider"]["pid"])
 
     def enrol(self, position):
         """Make a home for a new device, which knows one live node, and return its index."""

@@ -8,7 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
+from msgspec.structs import asdict
 
+from kdpnode.geometry.sphere import Point
+from kdpnode.privacy.stand_ins import rounded
 from tests.support.fleet import RESTAURANTS, Refused
 
 EXPLAINED = RESTAURANTS | {"explain": True}
@@ -23,15 +26,23 @@ def check_cohort_probes(fleet):
     """Stand-ins are kept for a while after they move, so this is for a fleet that has not moved."""
     statuses, stand_ins = {node: fleet.status(node) for node in fleet.live}, 0
     for head, members in fleet.clusters("cohort").items():
-        first, *rest = (fleet.ask(node, EXPLAINED)["receipt"]["probes"] for node in members)
-        assert all(probes == first for probes in rest), "members of a cohort get different probes"
-        assert len(first) >= statuses[head]["k"], "a cohort has fewer than k probes"
+        group = statuses[head]["atlas"]["group"]
+        assert len(group) >= statuses[head]["k"], "a cohort has fewer than k probes"
         inside = _spots(statuses[node]["anchor"] for node in members)
-        outside = _spots(status["anchor"] for status in statuses.values()) - inside
-        peers = _spots(probe for probe in first if probe["kind"] == "peer")
+        others = (statuses[node]["anchor"] for node in statuses if node not in members)
+        outside = _spots(asdict(rounded(Point(**anchor))) for anchor in others)
+        peers = _spots(probe for probe in group if probe["kind"] == "peer")
         assert peers <= outside, "a stand-in is not a distinct peer outside the cohort"
-        assert _spots(first) - peers <= inside, "a noise point is not a member's anchor"
+        assert _spots(group) - peers <= inside, "a noise point is not a member's anchor"
         stand_ins += peers.total()
+        for node in members:
+            assert node == head or statuses[node]["atlas"]["group"] is None, (
+                "a member has the group"
+            )
+            probes = fleet.ask(node, EXPLAINED)["receipt"]["probes"]
+            assert _spots(probes) <= _spots([statuses[node]["anchor"]]), (
+                "it explains another's disc"
+            )
     return stand_ins
 
 
@@ -45,17 +56,18 @@ def check_paper_group(fleet, askers):
         assert _spots(probes) <= others, "the group is not of distinct peers other than the asker"
 
 
-def check_head_asks(fleet, ring):
-    """The requests in the provider's log must all be ones that the asker's head counts."""
+def check_place_head_asks(fleet):
+    """Under `paper`, the provider's log must have the requests that the asker's head counts."""
 
     def fetched(node):
         return fleet.status(node)["counters"].get("tiles_fetched_total", 0)
 
-    for number, (head, members) in enumerate(fleet.clusters(ring).items()):
+    for number, (head, members) in enumerate(fleet.clusters("place").items()):
         asker = next(node for node in members if node != head)
         wanted, before = {"category": f"never asked for {number}"}, fetched(head)
+        earlier = len(fleet.swarm.provider_requests())
         fleet.ask(asker, {"filter": wanted, "within_m": 1000})
-        logged = sum(request["filter"] == wanted for request in fleet.swarm.provider_requests())
+        logged = len(fleet.swarm.provider_requests()) - earlier
         assert 0 < logged == fetched(head) - before, "the head is not who asked the provider"
 
 
@@ -83,9 +95,10 @@ def selves(fleet, nodes):
     return [(status["id"], status["anchor"]) for status in map(fleet.await_ready, nodes)]
 
 
-def first_node_and_heads(fleet):
+def key_nodes(fleet):
+    """Return the first node, a head of each ring, and the keeper that has fetched most."""
     rings = fleet.status(0)["rings"]
-    return {0} | {max(fleet.clusters(ring)) for ring in rings}
+    return {0, *fleet.keepers()[:1]} | {max(fleet.clusters(ring)) for ring in rings}
 
 
 def recovery_s(fleet, nodes, began, prepare=lambda node: None):

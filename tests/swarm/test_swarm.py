@@ -180,7 +180,7 @@ def test_a_node_that_cannot_start_fails_the_swarm(tmp_path):
         (["up", "--nodes", 0], "1 to 9999"),
         (["up", "--nodes", 2, "--devices", "one.csv"], "too few for 2 nodes"),
         (["up", "--devices", "missing.csv"], "missing.csv"),
-        (["up", "--nodes", 2, "-k", 1], "between 2 and 200"),
+        (["up", "--nodes", 2, "-k", 0], "between 1 and 200"),
         (["status"], "no swarm"),
         (["down"], "no swarm"),
     ],
@@ -206,5 +206,14 @@ def test_the_demo_gets_the_exact_answer_and_leaves_nothing(tmp_path, monkeypatch
     }
     assert {place["id"] for place in demo["answer"]["features"]} == expected != set()
     assert demo["answer"]["receipt"]["hidden_among"] == 20
-    assert demo["provider_saw"]
+    assert demo["cell"] and demo["slot"] in range(4)
+    assert len(demo["group"]) == demo["cohort"]["members"] == 20
+    assert demo["provider_saw"] and not any(request["filter"] for request in demo["provider_saw"])
+    assert demo["requests_for_query"] == 0
     assert not list(tmp_path.iterdir())
+
+
+def test_the_demo_tells_the_papers_way():
+    text = kdp("demo", "--nodes", 21, "--mechanism", "paper").stdout
+    for part in "(UTPP)", "A group of 20 probes", "Pharmacy", "from the asker's head":
+        assert part in " ".join(text.split())
