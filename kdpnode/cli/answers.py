@@ -155,9 +155,7 @@ def _details(place: Feature) -> str:
 def _print_explanation(receipt: Receipt) -> None:
     probes, tiles = receipt.probes or [], receipt.tiles or []
     if receipt.mechanism == "cohort":
-        click.echo(
-            f"\nThe answer rests on {len(tiles)} tiles of the atlas, which covers this disc:"
-        )
+        click.echo(f"\nTiles used: {len(tiles)}. The atlas covers this disc:")
     else:
         click.echo(f"\nThe provider saw the {len(tiles)} tiles under these {len(probes)} probes:")
     print_table(

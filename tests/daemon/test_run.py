@@ -15,9 +15,10 @@ import pytest
 from kdpnode.cli import doctor
 from kdpnode.client import Client
 from kdpnode.daemon.process import DESCRIPTORS, ungrouped
-from kdpnode.daemon.settings import load_settings
+from kdpnode.daemon.settings import Settings, load_settings
 from kdpnode.errors import NoPosition
 from kdpnode.storage.home import Home
+from kdpnode.storage.private import load
 from tests.support.programs import invoke, launched
 from tests.support.waiting import PATIENCE_S
 
@@ -124,6 +125,17 @@ def test_flags_are_stored_only_once_they_have_worked(home):
     os.mkfifo(home.path.parent / "receiver")
     with running(home, "--nmea", "receiver"), Client(home) as client:
         assert client.status().position is None  # The fixed one does not stand in for a fix.
+
+
+def test_settings_of_format_1_gain_the_new_flags(home):
+    home.settings_file.write_text('{"listen": "127.0.0.1:0", "http": 0, "gpx": null, "format": 1}')
+    flags = ["--metered", "--atlas-budget", "1.5MiB", "--http-host", "Kdp.example.org:8443"]
+    with running(home, *flags, "--proxy", "socks5://jane:hunter2@127.0.0.1:9") as node:
+        assert "hunter2" not in " ".join(psutil.Process(node.pid).cmdline()) + node.log
+    with running(home, "--unset", "proxy"), Client(home) as client:
+        assert (client.atlas().budget_bytes, client.atlas().keeper.willing) == (3 << 19, False)
+    stored = load(home.settings_file, Settings)
+    assert (stored.http_host, stored.proxy, stored.format) == (("kdp.example.org",), None, 2)
 
 
 def test_a_lone_node_is_examined_and_handed_a_charter(home, provider, monkeypatch):
