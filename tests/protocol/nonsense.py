@@ -1,7 +1,7 @@
 """Hand simulated nodes well-typed but senseless messages, as requests and as replies.
 
 Wholly random messages would be turned away at the first check, so most values are drawn from the
-live network: real ids, lines, pointers and views, with a few fields changed.
+live network: real ids, views, manifests and subscriptions, with a few fields changed.
 """
 
 import signal
@@ -13,23 +13,22 @@ from typing import NamedTuple
 
 import msgspec
 import trio
-import zstandard
 from hypothesis import strategies as st
 from msgspec import inspect
 from msgspec.structs import replace
 
 from kdpnode.errors import KdpError
 from kdpnode.geometry.features import Feature
+from kdpnode.geometry.grid import Square
 from kdpnode.geometry.sphere import Point
-from kdpnode.identity import sealing
 from kdpnode.schema import Query
 from kdpnode.sim.scheduler import run_virtual
 from kdpnode.sim.service import NAME
 from kdpnode.sim.simulation import Setup, simulate
 from kdpnode.transport.channel import CallFailed
 from kdpnode.wire.codec import LENGTH_BYTES, ProtocolError, decode_frame, pack, unpack
-from kdpnode.wire.queries import Ask, Outcome, Question, Relay, Relayed, Results
 from kdpnode.wire.rings import View
+from kdpnode.wire.tiles import LayerName
 from tests.support.messages import MESSAGES
 
 DEVICES = 8
@@ -67,7 +66,14 @@ class Inventor:
         self.random = random
         self._known = {}
         self._learn(
-            (*samples, Question(NAME, (), 1000, 3), Point(90, 180), bytes(16), b"\xff" * 16)
+            (
+                *samples,
+                LayerName(NAME, ()),
+                Square(2, 0, 0),
+                Point(90, 180),
+                bytes(16),
+                b"\xff" * 16,
+            )
         )
 
     def _learn(self, value):
@@ -105,6 +111,9 @@ class Inventor:
     def _value(self, info, old=None):
         choice, often = self.random.choice, self.random.random() < 0.8
         match info:
+            case inspect.StructType() if info.cls is Square:
+                near = (old or self._sample(Square)).centre
+                return (often and self._sample(Square)) or Square.at(near, choice([2, 7, 9, 22]))
             case inspect.StructType():
                 return self._struct(info, old)
             case inspect.UnionType():
@@ -124,7 +133,7 @@ class Inventor:
             case inspect.BytesType():
                 sizes = range(info.min_length or 0, (info.max_length or 64) + 1)
                 known = often and self._sample(bytes, lambda value: len(value) in sizes)
-                return known or self.random.randbytes(choice(sizes))
+                return known or self.random.randbytes(choice(sizes[:100]))
             case inspect.TupleType():
                 return tuple(self._value(item) for item in info.item_types)
             case inspect.VarTupleType() | inspect.ListType():
@@ -185,9 +194,13 @@ def play(script, mechanism):
 async def _play(script, mechanism):
     setup = Setup(seed=1, places=[CAFE], charter={"k": 2, "alpha": 2, "mechanism": mechanism})
     async with simulate(setup) as sim:
-        await sim.populate([Point(39.9 + i / 300, 116.4) for i in range(DEVICES)])
         frames = []
         sim.network.taps.append(lambda _, __, frame: frames.append(frame))
+        await sim.populate([Point(39.9 + i / 300, 116.4) for i in range(DEVICES)])
+        await trio.sleep(2)
+        # The last honest message of each kind, so that a senseless one can name real tiles.
+        honest = (decode_frame(frame[LENGTH_BYTES:])[1] for frame in frames)
+        sim.samples = list({type(message): message for message in honest}.values())
         lies = [_lie_on_demand(device, sim) for device in sim.devices]
         for step in script:
             sender, receiver = sim.devices[step.sender], sim.devices[step.receiver]
@@ -207,7 +220,7 @@ def _inventor(seed, device, sim):
     """Draw mostly on what one device believes, so that a message often concerns it."""
     random = Random(seed)
     rings = [*device.node.rings, *random.choice(sim.devices).node.rings[:1]]
-    return Inventor(random, [ring.state.view for ring in rings if ring.state.view])
+    return Inventor(random, [*sim.samples, *(ring.state.view for ring in rings if ring.state.view)])
 
 
 def _request(step, sim):
@@ -219,16 +232,10 @@ def _request(step, sim):
         ring = random.choice((sender if step.kind == "Merge" else receiver).node.rings)
         view = inventor.invent(View, ring.state.view)
         view = replace(view, term=view.term + (view.term < 1000))  # Or it is simply stale.
-        if (line := view.member(receiver.id)) and random.random() < 0.5:  # Make it the head.
-            others = [m for m in view.members if m != line and random.random() < 0.5]
-            view = replace(view, members=(line, *others))
+        if (entry := view.member(receiver.id)) and random.random() < 0.5:  # Make it the head.
+            others = [m for m in view.members if m != entry and random.random() < 0.5]
+            view = replace(view, members=(entry, *others))
         request = replace(request, ring=ring.state.name, view=view)
-    if isinstance(request, Relay | Relayed) and (view := receiver.node.rings[-1].state.view):
-        head = next((d for d in sim.devices if d.id == view.head.id), receiver)
-        ask = inventor.invent(Ask, Ask(inventor.invent(Question), view.start, view.end, bytes(32)))
-        with suppress(ValueError):  # Too long to seal.
-            sealed = sealing.seal_ask(ask, head.identity.credential.seal_key)
-            request = Relay(head.id, sealed) if isinstance(request, Relay) else Relayed(sealed)
     return request
 
 
@@ -257,8 +264,6 @@ def _lie_on_demand(device, sim):
 
 def _reply(honest, inventor):
     chance = inventor.random.random()
-    if isinstance(honest, Outcome) and chance < 0.5:
-        return replace(honest, results=zstandard.compress(pack(inventor.invent(Results))))
     if chance < 0.7 and honest.__struct_fields__:
         return inventor.invent(type(honest), honest)
     return inventor.invent(View if chance < 0.85 else inventor.random.choice([*MESSAGES.values()]))

@@ -1,6 +1,7 @@
 """The protocol's messages, without any that the lab has added in this process."""
 
-from kdpnode.wire import codec, links, queries, rings
+from kdpnode.wire import checks, codec, links, queries, rings, tiles
 
-_MODULES = {module.__name__ for module in (links, queries, rings)}
-MESSAGES = {name: kind for name, kind in codec.MESSAGES.items() if kind.__module__ in _MODULES}
+MODULES = (links, checks, rings, tiles, queries)
+_NAMES = {module.__name__ for module in MODULES}
+MESSAGES = {name: kind for name, kind in codec.MESSAGES.items() if kind.__module__ in _NAMES}

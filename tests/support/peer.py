@@ -9,6 +9,7 @@ import socket
 import ssl
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from random import Random
@@ -18,13 +19,18 @@ import trio
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from kdpnode.geometry.features import Feature
+from kdpnode.geometry.shapes import touches
 from kdpnode.geometry.sphere import Point
 from kdpnode.identity.authority import Authority, make_identity
 from kdpnode.identity.charter import Charter, ProviderSpec
+from kdpnode.identity.revocations import KnownCharters
 from kdpnode.node.memory import Memory
-from kdpnode.node.node import Node, World
-from kdpnode.privacy.timing import QueryTiming
+from kdpnode.node.node import Node
+from kdpnode.node.world import World
+from kdpnode.providers.provider import Fetched
+from kdpnode.storage.folder import MemoryFolder
 from kdpnode.transport.sockets import SocketTransport, listen_on
+from kdpnode.wire.limits import PROTOCOL_VERSION
 from kdpnode.wire.links import Contact
 from tests.support.waiting import PATIENCE_S, until
 
@@ -128,13 +134,10 @@ class ScriptedPeer:
         return data
 
 
-class _DisklessNode(Node):
-    async def stored(self):
-        """The local API waits for this after a move."""
-
-
 class Network:
     """One network's key, clock and provider. Its nodes run in the test's own process."""
+
+    at_once = 4
 
     def __init__(self, nursery, cleanup):
         self.authority = Authority.create(secrets.token_bytes, time.time())
@@ -145,18 +148,16 @@ class Network:
         self._nursery = nursery
         self._cleanup = cleanup
 
-    def identity(self, role="head", *, issued_in_s=0, **options):
+    def identity(self, *, issued_in_s=0, **options):
         now = time.time() + issued_in_s
-        return make_identity(self.authority, role, random=secrets.token_bytes, now=now, **options)
+        return make_identity(self.authority, random=secrets.token_bytes, now=now, **options)
 
-    async def fetch(self, wanted, box):
+    async def fetch(self, selection, box, validator=None):
         await self.provider_open.wait()
-        return [CAFE]
+        return Fetched([CAFE] if touches(CAFE.geometry, box) else [])
 
-    async def start(self, role="head", *, knows=None, **options):
-        identity = self.identity(
-            role, peers=[knows.peers.contact.address] if knows else [], **options
-        )
+    async def start(self, *, knows=None, **options):
+        identity = self.identity(peers=[knows.peers.contact.address] if knows else [], **options)
         listener = self._cleanup.enter_context(listen_on("127.0.0.1:0"))
         world = World(
             transport=SocketTransport(identity, listener, None),
@@ -165,21 +166,22 @@ class Network:
             provider=lambda _: self,
             store_memory=lambda _: None,
             store_charter=lambda _: None,
-            query_timing=QueryTiming(hold_s=0),
+            offload=trio.to_thread.run_sync,
+            folder=defaultdict(MemoryFolder).__getitem__,
         )
-        node = _DisklessNode(identity, self.authority.sign_charter(self.charter), Memory(), world)
+        node = Node(identity, self.authority.sign_charter(self.charter), Memory(), world)
         await self._nursery.start(node.run)
         node.move(HERE)
+        await until(lambda: node.peers.contact.address)
         await until(lambda: knows or all(ring.state.view for ring in node.rings))
         return node
 
     async def start_cohort(self):
-        """Return a head and a relay, both ready to ask."""
-        head = await self.start("head")
-        relay = await self.start("relay", knows=head)
-        for node in (relay, head):
-            await status_when(node, lambda status: status.ready)
-        return head, relay
+        """Return a head and a member. They are ready once the provider is open."""
+        head = await self.start()
+        member = await self.start(knows=head)
+        await until(lambda: all(ring.state.view for ring in member.rings))
+        return head, member
 
     async def dial(self, node, source="127.0.0.1"):
         """Open TCP to one of this test's nodes, and say nothing."""
@@ -210,12 +212,17 @@ class Network:
                 context.load_cert_chain(path)
         return context
 
-    async def connect(self, node, identity=None, *, version=1):
+    def greeting(self):
+        signed = self.authority.sign_charter(self.charter)
+        digest = KnownCharters.open(signed, self.authority.certificate).digest
+        return "Greeting", PROTOCOL_VERSION, self.charter.version, time.time(), digest
+
+    async def connect(self, node, identity=None, *, first=None):
         identity = identity or self.identity()
         stream = trio.SSLStream(_Forgiving(await self.dial(node)), self.tls(identity))
         await stream.do_handshake()
         peer = ScriptedPeer(stream, identity)
-        await peer.send(frame(0, "Hello", version, self.charter.version))
+        await peer.send(frame(0, *(first or self.greeting())))
         return peer
 
     async def linked(self, node, identity=None):

@@ -5,8 +5,8 @@ import sys
 import msgpack
 import pytest
 import trio
+from msgspec.structs import replace
 
-from kdpnode.identity import sealing
 from kdpnode.privacy import gate
 from kdpnode.schema import Query
 from kdpnode.transport import limits
@@ -15,14 +15,10 @@ from kdpnode.wire.limits import (
     MAX_FRAME_BYTES,
     MAX_NESTING,
     MAX_REPLY_FRAME_BYTES,
-    QUESTION_BYTES,
-    REPLY_SIZES,
 )
 from kdpnode.wire.links import Heartbeat, NewCharter
-from kdpnode.wire.queries import Sealed
-from tests.support.peer import OK, PATIENCE_S, frame, until
+from tests.support.peer import HERE, OK, PATIENCE_S, frame, until
 
-ZERO = bytes(16)
 needs_many_loopbacks = pytest.mark.skipif(sys.platform != "linux", reason="needs 127.0.0.2")
 
 
@@ -59,7 +55,7 @@ async def test_a_longer_frame_is_refused_on_its_length_alone(network, node):
 async def test_only_a_reply_may_be_longer(network, node, nursery):
     async def call():
         with pytest.raises(Unreachable, match="too long"):
-            await node.peers.call(peer.contact, Heartbeat(), Sealed)
+            await node.peers.call(peer.contact, Heartbeat(), NewCharter)
 
     peer = await network.linked(node)
     nursery.start_soon(call)
@@ -71,17 +67,17 @@ async def test_only_a_reply_may_be_longer(network, node, nursery):
 async def test_a_reply_has_a_limit_of_its_own(network, node):
     async def answer():
         serial = await peer.request("Heartbeat")
-        await peer.send(frame_of_size(MAX_REPLY_FRAME_BYTES, -serial, "Sealed"))
+        await peer.send(frame_of_size(MAX_REPLY_FRAME_BYTES, -serial, "NewCharter"))
         await peer.request("Heartbeat")
         await peer.send((MAX_REPLY_FRAME_BYTES + 1).to_bytes(4))
 
     peer = await network.linked(node)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(answer)
-        reply = await node.peers.call(peer.contact, Heartbeat(), Sealed)
-        assert len(reply.sealed) > REPLY_SIZES[-1]
+        reply = await node.peers.call(peer.contact, Heartbeat(), NewCharter)
+        assert len(reply.signed) > MAX_FRAME_BYTES
         with pytest.raises(Unreachable, match="too long"):
-            await node.peers.call(peer.contact, Heartbeat(), Sealed)
+            await node.peers.call(peer.contact, Heartbeat(), NewCharter)
     await network.linked(node)
 
 
@@ -181,20 +177,16 @@ async def test_a_peer_that_does_not_read_is_dropped(network, node):
     await network.linked(node)
 
 
-async def join_cohort(network, head, relay):
-    """Return a scripted member's link to the relay."""
-    identity = network.identity("relay")
-    to_head = await network.linked(head, identity)
-    line = [[to_head.id, ""], to_head.id, "relay", b""]
-    assert (await to_head.call("Join", "cohort", line))[0] == "View"
-    return await network.linked(relay, identity)
+def fetch_request(radius_m=1000):
+    noise_point = [{"lat": HERE.lat, "lon": HERE.lon}, 890.0, None]
+    return "Fetch", ["places", []], radius_m, [noise_point]
 
 
-def relay_request(head, radius_m=1000, nearest=None):
-    plain = msgpack.packb([["places", [], radius_m, nearest], ZERO, ZERO, bytes(32)])
-    padded = (len(plain).to_bytes(4) + plain).ljust(QUESTION_BYTES, b"\0")
-    key = sealing.X25519PublicKey.from_public_bytes(head.peers.me.seal_key)
-    return "Relay", head.peers.me.id, sealing._SUITE.encrypt(padded, key, info=b"kdpnode ask 1")
+@pytest.fixture
+async def asker(network):
+    """A scripted peer's link to a place head under `paper`, where queries travel."""
+    network.charter = replace(network.charter, mechanism="paper")
+    return await network.linked(await network.start())
 
 
 async def assert_answers(network, node):
@@ -202,63 +194,34 @@ async def assert_answers(network, node):
     assert [place.id for place in (await node.query(Query(within_m=1000))).features] == ["cafe"]
 
 
-async def test_a_question_off_the_scales_is_refused(network):
-    head, relay = await network.start_cohort()
-    member = await join_cohort(network, head, relay)
-    network.provider_open.set()
-    assert (await member.call(*relay_request(head)))[0] == "Sealed"
-    for numbers in [(1001, None), (100_000, None), (-500, None), (1000, 2), (1000, 0)]:
-        name, [reason] = await member.call(*relay_request(head, *numbers))
-        assert name == "Refused" and "malformed" in reason
-    await assert_answers(network, relay)
-
-
-async def test_requests_in_flight_on_one_link_are_limited(network, monkeypatch):
-    head, relay = await network.start_cohort()
-    member = await join_cohort(network, head, relay)
+async def test_requests_in_flight_on_one_link_are_limited(network, asker, monkeypatch):
     monkeypatch.setattr(limits, "MAX_SERVING", 4)
-    await member.send(b"".join(frame(n, *relay_request(head)) for n in range(11, 16)))
-    assert await member.reply_to(15) == ("Refused", ["too many requests in flight"])
-    await assert_answers(network, relay)
-    assert [(await member.receive(lambda n, _: n < 0))[1] for _ in range(4)] == ["Sealed"] * 4
+    await asker.send(b"".join(frame(n, *fetch_request()) for n in range(11, 16)))
+    assert await asker.reply_to(15) == ("Refused", ["too many requests in flight"])
+    network.provider_open.set()
+    assert [(await asker.receive(lambda n, _: n < 0))[1] for _ in range(4)] == ["Outcome"] * 4
 
 
-async def test_one_asker_has_only_so_many_queries_in_flight(network):
-    head, relay = await network.start_cohort()
-    member = await join_cohort(network, head, relay)
+async def test_one_asker_has_only_so_many_queries_in_flight(network, asker):
     allowed = 2 * gate.QUERIES_IN_FLIGHT
-    await member.send(b"".join(frame(10 + n, *relay_request(head)) for n in range(allowed + 1)))
-    assert (await member.receive(lambda n, _: n < 0))[2] == ["too many queries in flight"]
-    await assert_answers(network, head)
-    replies = [(await member.receive(lambda n, _: n < 0))[1] for _ in range(allowed)]
-    assert replies == ["Sealed"] * allowed
+    await asker.send(b"".join(frame(10 + n, *fetch_request()) for n in range(allowed + 1)))
+    assert (await asker.receive(lambda n, _: n < 0))[2] == ["too many queries in flight"]
+    network.provider_open.set()
+    replies = [(await asker.receive(lambda n, _: n < 0))[1] for _ in range(allowed)]
+    assert replies == ["Outcome"] * allowed
 
 
-async def test_the_query_rate_is_limited_for_each_asker(network, monkeypatch):
+async def test_the_query_rate_is_limited_for_each_asker(network, asker, monkeypatch):
     monkeypatch.setattr(gate, "QUERY_BURST", 2)  # Peers allow twice what a node allows itself.
     monkeypatch.setattr(gate, "QUERIES_PER_S", 1e-6)
-    head, relay = await network.start_cohort()
-    member = await join_cohort(network, head, relay)
     network.provider_open.set()
-    replies = [await member.call(*relay_request(head)) for _ in range(5)]
-    assert [name for name, _ in replies[:4]] == ["Sealed"] * 4
+    replies = [await asker.call(*fetch_request()) for _ in range(5)]
+    assert [name for name, _ in replies[:4]] == ["Outcome"] * 4
     assert replies[4] == ("Refused", ["too many queries a second"])
-    await assert_answers(network, head)
-
-
-async def test_the_query_rate_cannot_be_dodged_by_posing_as_the_relay(network, monkeypatch):
-    monkeypatch.setattr(gate, "QUERY_BURST", 2)
-    monkeypatch.setattr(gate, "QUERIES_PER_S", 1e-6)
-    head, relay = await network.start_cohort()
-    outsider = await network.linked(head, network.identity("relay"))
-    network.provider_open.set()
-    replies = [await outsider.call("Relayed", relay_request(head)[2]) for _ in range(5)]
-    assert replies[4][0] == "Refused"
-    await assert_answers(network, relay)
 
 
 async def test_slow_and_flooding_peers_starve_nobody_else(network, nursery):
-    head, relay = await network.start_cohort()
+    head, member = await network.start_cohort()
     floods = 0
 
     async def flood(node):
@@ -269,12 +232,12 @@ async def test_slow_and_flooding_peers_starve_nobody_else(network, nursery):
                 await peer.send(frame(1, "Describe", "cohort") * 500)
                 floods += 1
 
-    for node in (head, relay):
+    for node in (head, member):
         await (await network.linked(node)).send(frame(1, "Heartbeat", bytes(9999))[:-1])
         await network.dial(node)
         nursery.start_soon(flood, node)
-    while floods < 30:
-        await assert_answers(network, head)
-        await assert_answers(network, relay)
-    assert head.peers.counters["queries_failed_total"] == 0
-    assert relay.rings[1].state.view.head.id == head.peers.me.id
+    await until(lambda: floods > 5)
+    for node in (head, member):  # Their tiles have yet to be fetched and passed on.
+        await assert_answers(network, node)
+    await until(lambda: floods > 30)
+    assert member.rings[1].state.view.head.id == head.peers.me.id

@@ -15,14 +15,19 @@ async def answer(peer, kind, *reply):
     await peer.send(frame(-await peer.request(kind), *reply))
 
 
-async def test_a_node_opens_with_hello(network, node):
+async def test_a_node_opens_with_a_greeting(network, node):
     peer = await network.connect(node)
-    assert await peer.receive() == (0, "Hello", [PROTOCOL_VERSION, network.charter.version])
+    serial, name, (protocol, charter, _, digest) = await peer.receive()
+    assert (serial, name, protocol, charter) == (0, "Greeting", PROTOCOL_VERSION, 1)
+    assert digest == network.greeting()[-1]
 
 
-async def test_another_protocol_version_is_refused_by_name(network, node):
-    peer = await network.connect(node, version=PROTOCOL_VERSION + 1)
-    assert f"protocol {PROTOCOL_VERSION + 1}" in await peer.ending()
+@pytest.mark.parametrize(
+    ("first", "older"), [(("Hello", 1, 1), 1), (("Greeting", 3, 1, 0.0), PROTOCOL_VERSION)]
+)
+async def test_whoever_speaks_the_older_protocol_is_told_to_upgrade(network, node, first, older):
+    peer = await network.connect(node, first=first)
+    assert f"upgrade kdpnode on the one that speaks {older}" in await peer.ending()
     await network.linked(node)
 
 
@@ -43,10 +48,10 @@ async def test_an_unknown_reply_fails_only_its_call(network, node, nursery):
 
 async def test_appended_fields_are_ignored_at_every_depth(network, node):
     peer = await network.linked(node)
-    line = [[peer.id, "", None, "new"], peer.id, "head", b"", None, {"new": 1}]
-    name, view = await peer.call("Join", "cohort", line, "new", [1, 2])
+    entry = [[peer.id, "", None, "new"], peer.id, False, False, None, None, {"new": 1}]
+    name, view = await peer.call("Join", "cohort", entry, "new", [1, 2])
     assert name == "View"
-    assert view[4][-1] == [[peer.id, "", None], peer.id, "head", b"", None]
+    assert view[4][-1] == [[peer.id, "", None], peer.id, False, False, None, None]
 
 
 async def test_frames_may_arrive_in_any_pieces(network, node):
@@ -63,9 +68,9 @@ async def test_a_peer_back_from_a_new_address_replaces_its_old_link(network, nod
 
     before, after = network.unused_address(), network.unused_address()
     old = await network.linked(node)
-    await old.call("Join", "cohort", [[old.id, before], old.id, "head", b""])
+    await old.call("Join", "cohort", [[old.id, before], old.id])
     new = await network.linked(node, old.identity)  # The old one stays open, and says nothing.
-    await new.call("Join", "cohort", [[old.id, after], old.id, "head", b""])
+    await new.call("Join", "cohort", [[old.id, after], old.id])
     assert address() == after
     nursery.start_soon(answer, new, "Heartbeat", "Ok")
     await node.peers.call(old.contact, Heartbeat(), Ok)

@@ -9,8 +9,7 @@ import trio
 from kdpnode.identity.certificates import BACKDATE_S
 from kdpnode.transport import limits
 from kdpnode.transport.channel import Unreachable
-from kdpnode.wire.links import Heartbeat, Ok
-from kdpnode.wire.queries import Sealed
+from kdpnode.wire.links import Heartbeat, NewCharter, Ok
 from tests.support.peer import OK, PATIENCE_S, frame, open_network, status_when, until
 
 DAY_S = 86_400
@@ -39,7 +38,7 @@ async def test_a_session_cannot_be_resumed(network, node):
         async with trio.SSLStream(await network.dial(node), context) as stream:
             if session:
                 stream.session = session
-            await stream.receive_some()  # Any ticket comes before the node's Hello.
+            await stream.receive_some()  # Any ticket comes before the node's Greeting.
             assert not stream.session_reused
             session = stream.session
 
@@ -81,7 +80,8 @@ async def test_a_certificate_that_is_not_yet_valid_works_once_it_is(network, nod
 
 
 async def test_a_node_waits_for_its_own_certificate_to_become_valid(network, node):
-    joiner = await network.start("relay", knows=node, issued_in_s=DAY_S)
+    network.provider_open.set()
+    joiner = await network.start(knows=node, issued_in_s=DAY_S)
     status = await status_when(joiner, lambda status: status.network.last_error)
     assert not status.ready and "not yet valid" in status.reason
     network.skew_s = DAY_S
@@ -108,7 +108,7 @@ async def test_a_certificate_that_expires_closes_its_open_link(network, monkeypa
 
 
 async def test_a_call_cancelled_in_a_large_send_leaves_the_stream_whole(network, node):
-    peer, large = await network.linked(node), Sealed(bytes(range(256)) * 4000)
+    peer, large = await network.linked(node), NewCharter(bytes(range(256)) * 4000)
     channel = node.peers.link(peer.id).channel
     async with trio.open_nursery() as nursery:
         for _ in range(16):  # More than the kernel will take while the peer is not reading.
@@ -117,8 +117,8 @@ async def test_a_call_cancelled_in_a_large_send_leaves_the_stream_whole(network,
         nursery.cancel_scope.cancel()
     assert channel.unsent_bytes
     for _ in range(16):
-        serial, _, fields = await peer.receive(lambda _, name: name == "Sealed")
-        assert fields == [large.sealed]
+        serial, _, fields = await peer.receive(lambda _, name: name == "NewCharter")
+        assert fields == [large.signed]
         await peer.send(frame(-serial, "Ok"))  # Too late, and harmless.
     assert await peer.call("Heartbeat") == OK
 
@@ -126,14 +126,14 @@ async def test_a_call_cancelled_in_a_large_send_leaves_the_stream_whole(network,
 async def test_a_stream_cut_in_a_large_reply_fails_its_calls(network, node):
     async def cut_short(peer):
         serial = await peer.request("Heartbeat")
-        await peer.send(frame(-serial, "Sealed", bytes(200_000))[:100_000])
+        await peer.send(frame(-serial, "NewCharter", bytes(200_000))[:100_000])
         await peer.stream.transport_stream.aclose()
 
     peer = await network.linked(node)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(cut_short, peer)
         with pytest.raises(Unreachable):
-            await node.peers.call(peer.contact, Heartbeat(), Sealed)
+            await node.peers.call(peer.contact, Heartbeat(), NewCharter)
     await network.linked(node, peer.identity)
 
 

@@ -3,18 +3,16 @@ from math import nan
 
 import msgpack
 import pytest
-import zstandard
 from hypothesis import given, settings
 
-from kdpnode.privacy.sieve import read_results
 from kdpnode.wire.codec import LENGTH_BYTES, ProtocolError, decode_frame, encode_frame
-from kdpnode.wire.limits import MAX_LOOKUP_KEYS, MAX_NESTING, MAX_RESULTS_BYTES
+from kdpnode.wire.limits import MAX_LOOKUP_KEYS, MAX_NESTING
 from kdpnode.wire.links import Heartbeat
 from tests.wire.properties import bodies, body_of, check_neighbourhood, messages, serials, values
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=50)
 KEY = bytes(16)
-QUESTION = ["places", [], 1000, None]
+LAYER = ["places", []]
 
 
 @seeded
@@ -79,12 +77,11 @@ def test_a_declared_length_reserves_no_memory(header):
         ("Refused", ["é" * 1000], ["é" * 1001]),
         ("Find", ["place", [KEY] * MAX_LOOKUP_KEYS], ["place", [KEY] * (MAX_LOOKUP_KEYS + 1)]),
         ("Meet", ["place", [KEY, [[KEY, "a:1"]]]], ["place", [KEY, []]]),
-        ("Standing", [[[QUESTION, 1.0]]], [[[QUESTION, nan]]]),
-        ("Standing", [[[QUESTION, 1.0]]], [[[["places", [], 1001, None], 1.0]]]),
+        ("Greeting", [2, 1, 1.0], [2, 1, nan]),
         (
             "Fetch",
-            [QUESTION, [[{"lat": 90, "lon": 0}, 1, None]]],
-            [QUESTION, [[{"lat": 91, "lon": 0}, 1, None]]],
+            [LAYER, 1000, [[{"lat": 90, "lon": 0}, 1, None]]],
+            [LAYER, 1000, [[{"lat": 91, "lon": 0}, 1, None]]],
         ),
     ],
 )
@@ -92,12 +89,3 @@ def test_a_field_outside_its_range_is_refused(name, good, bad):
     assert type(decode_frame(msgpack.packb([1, name, good]))[1]).__name__ == name
     with pytest.raises(ProtocolError):
         decode_frame(msgpack.packb([1, name, bad]))
-
-
-@pytest.mark.parametrize("declared", [True, False])
-def test_results_that_would_expand_past_the_limit_are_refused_unopened(declared):
-    packed = zstandard.ZstdCompressor(write_content_size=declared).compress(
-        bytes(MAX_RESULTS_BYTES + 1)
-    )
-    with pytest.raises(ProtocolError, match="too long"):
-        read_results(packed)
