@@ -2,13 +2,13 @@
 
 from datetime import UTC, datetime
 
-from kdpnode.cli.disclosure import SMALL_K, provider_learns
 from kdpnode.cli.finding import Finding
 from kdpnode.cli.output import format_age
 from kdpnode.daemon.settings import Settings
 from kdpnode.identity.certificates import Credential, expiry_state
 from kdpnode.identity.charter import Charter
 from kdpnode.schema import PAPER_WARNING, Status
+from kdpnode.schema.disclosure import SMALL_K, provider_learns
 
 LOW_DISK_BYTES = 32 << 20
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from kdpnode.cli.disclosure import members_learn
 from kdpnode.cli.output import json_option
 from kdpnode.cli.paths import FILE
 from kdpnode.cli.steps import charter_lines, quote, report
 from kdpnode.identity import invites
 from kdpnode.identity.invites import Invite, day
+from kdpnode.schema.disclosure import members_learn
 from kdpnode.storage.home import Home
 from kdpnode.storage.private import load_given
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from kdpnode.cli.disclosure import members_learn
 from kdpnode.cli.output import json_option
 from kdpnode.cli.paths import FOLDER
 from kdpnode.cli.settings import settings_options
@@ -29,6 +28,7 @@ from kdpnode.identity.network import (
 )
 from kdpnode.identity.network_files import KEY_FILE
 from kdpnode.identity.settings import NetworkSettings, first_charter
+from kdpnode.schema.disclosure import members_learn
 from kdpnode.storage.home import Home
 
 OWNERS_DEVICE = "owner"

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import click
 
 from kdpnode.cli.atlas_checks import layer_summary, left_out_summary
-from kdpnode.cli.disclosure import SMALL_K, members_learn, provider_learns
 from kdpnode.cli.output import (
     format_age,
     format_distance,
@@ -15,8 +14,9 @@ from kdpnode.cli.output import (
     print_table,
 )
 from kdpnode.client import Client
-from kdpnode.schema import PAPER_WARNING, NetworkStatus, RingStatus, Status
+from kdpnode.schema import NetworkStatus, RingStatus, Status
 from kdpnode.schema.atlas import AtlasStatus
+from kdpnode.schema.disclosure import headline, members_learn, provider_learns
 from kdpnode.storage.home import Home
 
 SHORT_ID = 12
@@ -32,39 +32,16 @@ def status(home: Home, as_json: bool) -> None:
     if as_json:
         print_json(found)
         return
-    headline, colour = _headline(found)
-    click.secho(plain(headline), fg=colour, bold=True)
+    first_line, colour = headline(found)
+    click.secho(plain(first_line), fg=colour, bold=True)
     for warning in found.warnings:
-        if warning not in headline:
+        if warning not in first_line:
             click.secho(f"Warning: {plain(warning)}", fg="yellow")
     click.echo()
     print_table([], _rows(found))
     click.echo(f"\n{members_learn(found.mechanism, found.privacy_radius_m)}")
     if not found.ready:
         click.echo("\nFor the cause and its remedy, run: kdp doctor")
-
-
-def _headline(status: Status) -> tuple[str, str]:
-    refused = f"Queries are refused: {(status.reason or 'the node is not ready').rstrip('.')}."
-    if status.network.duplicate:
-        return status.network.duplicate, "red"
-    if status.mechanism == "paper":
-        return f"Not protected. {PAPER_WARNING}{'' if status.ready else f' {refused}'}", "red"
-    if not status.ready:
-        return f"Not ready. {refused}", "yellow"
-    k, crowd, local = status.k, status.hidden_among or 0, "Queries stay on this device"
-    if k == 1:
-        return f"{local}, but k = 1 is no crowd: {provider_learns(status)}.", "yellow"
-    if crowd < k:
-        waits = f"No new region is fetched until {k} devices with a position are in reach"
-        return f"{local}, and are answered from the tiles that it holds. {waits}.", "yellow"
-    if k < SMALL_K:
-        hides = f"its region hides among {crowd} devices now, and at times among only {k}"
-        return f"{local}, but k = {k} is a small crowd: {hides}.", "yellow"
-    return (
-        f"Protected: queries stay on this device, and its region hides among {crowd} peers.",
-        "green",
-    )
 
 
 def _rows(status: Status) -> Iterator[tuple[str, str]]:
