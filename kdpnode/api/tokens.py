@@ -100,6 +100,14 @@ def parse_origin(text: str) -> str:
     )
 
 
+def parse_host(text: str) -> str:
+    """Return the name as a `Host` header has it, without any port."""
+    match = re.fullmatch(r"([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]+)?", text.strip().lower())
+    if not match:
+        raise BadInput("--http-host is a host's name alone, in ASCII, such as kdp.example.org")
+    return match[1]
+
+
 def _existing(home: Home) -> Path:
     if not home.identity_file.exists():
         raise KdpError(f"There is no node in {home.path}. Set one up with: {home.kdp} join FILE")

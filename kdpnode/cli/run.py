@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from setproctitle import setproctitle
 
 from kdpnode.address import format_address, parse_address
+from kdpnode.api.tokens import parse_host
 from kdpnode.daemon.process import without_collections
 from kdpnode.daemon.settings import DEFAULT_LISTEN, Settings, load_settings
 from kdpnode.errors import BadInput
@@ -140,7 +141,7 @@ def _changed(stored: Settings, given: dict[str, Any], unset: tuple[str, ...]) ->
 
         check_proxy(given["proxy"])
     if "http_host" in given:
-        changes["http_host"] = tuple(map(_host_name, given["http_host"]))
+        changes["http_host"] = tuple(map(parse_host, given["http_host"]))
         if changes.get("http", stored.http) is None:
             raise BadInput("--http-host needs --http PORT, for the reverse proxy to forward to")
     return replace(stored, **changes)
@@ -157,11 +158,3 @@ def _budget_bytes(text: str) -> int:
     if size < MIN_ATLAS_BUDGET_BYTES:
         raise BadInput(f"--atlas-budget must be at least {MIN_ATLAS_BUDGET_BYTES >> 10}KiB")
     return size
-
-
-def _host_name(text: str) -> str:
-    """Return the name as a `Host` header has it, without any port."""
-    match = re.fullmatch(r"([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]+)?", text.strip().lower())
-    if not match:
-        raise BadInput("--http-host is a host's name alone, in ASCII, such as kdp.example.org")
-    return match[1]

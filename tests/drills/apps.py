@@ -4,7 +4,8 @@
 
 The examples are read from that page, with only ports and paths changed. It needs Debian's
 gdal-bin, libjs-leaflet, chromium-driver, nginx, openssl and prometheus; geopandas and owslib in
-$GIS_PYTHON, or in this Python; and Home Assistant's `hass` on the PATH.
+$GIS_PYTHON, or in this Python; and on the PATH Home Assistant's `hass`, with the requirements of
+its default integrations and of `rest`. To keep that off the network, run this under `unshare -n`.
 """
 
 import json
@@ -206,7 +207,7 @@ def home_assistant(node, folder):
     run("hass", "--script", "auth", "-c", folder, "add", "jane", "password")
     site = f"http://127.0.0.1:{port}/"
     with (
-        program(folder, "hass", "-c", folder),
+        program(folder, "hass", "-c", folder, "--skip-pip"),
         httpx.Client(base_url=site, trust_env=False, timeout=30) as hass,
     ):
 
