@@ -36,7 +36,7 @@ byte behind;            /* For SAFETY 1: heads that lost their view, or never go
 
 /* Scratch values, which are no part of the state. */
 hidden byte step, calm, quiet, kind, p, q, h, i, j, d, found, cut, peers, writer, drafts, mine;
-hidden byte changed, accepted, kept, count;
+hidden byte changed, accepted, kept, count, upheld;
 hidden int rest, built, taken;
 
 #define BIT(p) (1 << (p))
@@ -54,6 +54,7 @@ hidden int rest, built, taken;
 #define ROUNDNESS(key) (key == 0 -> SPACE : key & -key)
 #define REACH(a, b) \
     (IN(alive, b) && !(IN(left, a) && IN(right, b)) && !(IN(left, b) && IN(right, a)))
+#define CONTINUES(x, p) (OWNS(x, KEY(p)) && (v[x].term >= v[p].term || HEAD(x) == HEAD(p)))
 #define CONFIRMED(p) (HEADED(p) && (leased[p] || v[p].members == BIT(p)))
 
 inline copy(to, from) {
@@ -100,17 +101,11 @@ inline install(peer, x) {
     changed = true
 }
 
-/* Head.release and Follower._on_evict. */
+/* Head._evict and Follower._on_evict. */
 inline evict(head, set) {
     for (j : 0 .. N - 1) {
         if :: IN(set, j) && j != head && REACH(head, j) && HEAD(j) == head -> lose(j) :: else fi
     }; skip
-}
-
-/* Follower._follow: a head that gives way sends off the members that the winner does not list. */
-inline follow(peer, x) {
-    if :: HEADED(peer) -> evict(peer, v[peer].members & ~v[x].members) :: else fi;
-    install(peer, x)
 }
 
 #ifdef BREAK_STAMP
@@ -120,10 +115,12 @@ inline follow(peer, x) {
 #define NEWER(x, peer) (STAMP(x) > STAMP(peer) || (STAMP(x) == STAMP(peer) && DIFFERS(x, peer)))
 #endif
 
-inline on_publish(peer, x) {
+/* Follower._on_publish: only its own head may send a member a view. */
+inline on_publish(peer, x, sender) {
+    accepted = HEAD(peer) == sender && peer != sender;
     if
-    :: LISTS(x, peer) && (!HAS(peer) || NEWER(x, peer)) -> follow(peer, x); accepted = true
-    :: else -> accepted = HEAD(peer) == HEAD(x)
+    :: accepted && LISTS(x, peer) && (HEAD(x) != sender || NEWER(x, peer)) -> install(peer, x)
+    :: else
     fi
 }
 
@@ -150,7 +147,7 @@ inline commit() {
         for (i : 0 .. N - 1) {
             if
             :: HEAD(d) != writer && LISTS(d, i) && i != writer && REACH(writer, i) ->
-                on_publish(i, d)
+                on_publish(i, d, writer)
             :: else
             fi
         }
@@ -166,7 +163,7 @@ inline commit() {
 #define ADMITS(head, peer) (HEADED(head) && OWNS(head, KEY(peer)))
 #endif
 
-/* Follower._join: q's answer to Find names the head, which is sent a Join. */
+/* Joiner.join: q's answer to Find names the head, which is sent a Join. */
 inline join() {
     h = HEAD(q);
     if
@@ -181,47 +178,46 @@ inline join() {
             renew(h, p)
         :: else
         fi;
-        if :: LISTS(h, p) && HEAD(h) != p -> install(p, h) :: else fi
+        if :: LISTS(h, p) && HEADED(h) -> install(p, h) :: else fi
     :: else
     fi
 }
 
-/* Follower._succeed. */
+/* Follower._elect and election.after_asking_ahead. */
 inline succeed() {
     rest = v[p].line >> 3; peers = BIT(h); found = N;
     do
     :: (rest & 7) - 1 == p -> break
     :: else ->
         i = (rest & 7) - 1; peers = peers | BIT(i); rest = rest >> 3;
-        if :: found == N && REACH(p, i) && HAS(i) && OWNS(i, KEY(p)) -> found = i :: else fi
+        if :: found == N && REACH(p, i) && HAS(i) && CONTINUES(i, p) -> found = i :: else fi
     od;
     if
     :: found == N -> draft(p); keep(DRAFT, ~peers)
     :: else ->
         if
-        :: STAMP(found) > STAMP(p) && LISTS(found, p) -> install(p, found)
-        :: else ->
-            if :: STAMP(found) > STAMP(p) || HEAD(found) != h -> lose(p) :: else fi
+        :: HEADED(found) && LISTS(found, p) && v[found].start == v[p].start &&
+                v[found].end == v[p].end -> install(p, found)
+        :: else -> if :: HEAD(found) != h -> lose(p) :: else fi
         fi
     fi
 }
 
-/* Follower._renew and Head._on_ping. */
+/* Follower._renew, election.after_asking_head and Head._on_ping. */
 inline ping() {
     h = HEAD(p); found = REACH(p, h) && HAS(h);
     if :: found && HEADED(h) && LISTS(h, p) -> renew(h, p) :: else fi;
     if
-    :: found && LISTS(h, p) && (HEADED(h) || STAMP(h) > STAMP(p)) ->
+    :: found && LISTS(h, p) && (HEADED(h) || v[h].term > v[p].term) ->
         if :: STAMP(h) != STAMP(p) -> install(p, h) :: else fi
-    :: found && !LISTS(h, p) && OWNS(h, KEY(p)) && (v[h].term >= v[p].term || HEADED(h)) -> lose(p)
-    :: else -> succeed()
+    :: else -> if :: found && CONTINUES(h, p) -> lose(p) :: else -> succeed() fi
     fi
 }
 
 /* Head._check, and a Publish that was sent as a notice. */
 inline check() {
     accepted = false;
-    if :: REACH(p, q) -> on_publish(q, p) :: else fi;
+    if :: REACH(p, q) -> on_publish(q, p, p) :: else fi;
     if
     :: accepted -> renew(p, q)
     :: else -> draft(p); keep(DRAFT, ~BIT(q))
@@ -299,13 +295,19 @@ inline stabilise() {
 
 /* Stabiliser._meet: head p has learnt of head q. */
 inline meet() {
+    upheld = v[p].members == BIT(p);  /* Stabiliser._upheld: or one of q's members agrees. */
+    for (i : 0 .. N - 1) {
+        upheld = upheld || (i != q && LISTS(q, i) && REACH(p, i) && HEAD(i) == q)
+    }
     if
     :: ALONE(p) || ALONE(q) || v[p].start == v[q].start ->
-        found = STRENGTH(q) > STRENGTH(p)
+        found = STRENGTH(q) > STRENGTH(p) && upheld
     :: else ->
         if
-        :: OWNS(p, v[q].start) -> draft(p); v[DRAFT].end = v[q].start; found = false
-        :: else -> found = v[p].members == BIT(p) && OWNS(q, v[p].start)
+        :: v[p].members == BIT(p) && OWNS(q, v[p].start) -> found = true
+        :: else ->
+            found = false;
+            if :: OWNS(p, v[q].start) && upheld -> draft(p); v[DRAFT].end = v[q].start :: else fi
         fi
     fi;
     if :: found -> evict(p, v[p].members); lose(p) :: else fi
@@ -329,7 +331,7 @@ inline take_step() {
                 SIZE(v[p].members) < K -> merge()
         :: kind == 2 && CONFIRMED(p) && !ALONE(p) && p == q -> stabilise()
         :: kind == 2 && OTHER && HEADED(p) && HEADED(q) -> meet()
-        :: kind == 3 && p == q && HAS(LATE) -> on_publish(p, LATE); clear(LATE); changed = true
+        :: kind == 3 && p == q && HAS(LATE) -> h = HEAD(LATE); on_publish(p, LATE, h); clear(LATE); changed = true
         :: kind == 3 && p == (q + 1) % N && CONFIRMED(p) && leased[p] && !calm &&
                 faults < FAULTS ->
             /* Head._rotate, which counts as a fault since it could go on for ever. */
@@ -338,8 +340,8 @@ inline take_step() {
         fi
     fi;
     if :: drafts -> commit() :: else fi;
-    /* The head that offered a merge is linked, so it gets the new view before the reply. */
-    if :: drafts && writer != p -> on_publish(p, q) :: else fi
+    /* The head that offered a merge then sends its members to the other. */
+    if :: drafts && writer != p -> evict(p, v[p].members); lose(p) :: else fi
 }
 
 /* SAFETY 2: a head leases only members that it lists, and lists only members in its range. */

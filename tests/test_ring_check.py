@@ -25,7 +25,11 @@ def views(sizes, *, place):
                 head=head(i),
                 heir=None,
                 term=1,
-                members=[f"n{m}" for m in range(start, start + size)],
+                members=[
+                    f"n{m}"
+                    for m in range(start, start + size)
+                    if not place or n < start + 2 or m < start + 5 or m == n
+                ],
                 range=(edges[i], edges[i + 1]),
                 predecessor=head(i - 1),
                 successors=[head(i + j) for j in range(1, len(sizes))][:8] or [head(i)],
@@ -49,6 +53,7 @@ def swarm(places=(3,) * 12, cohorts=(12,) * 3):
             fewest_today=12,
             anchor=ANCHOR,
             position=None,
+            atlas=None,
             rings=Rings(*rings),
             network=NetworkStatus(
                 address=None, forwarder=None, links=0, isolated=False, last_error=None
@@ -88,6 +93,7 @@ def test_right_rings_pass_in_any_order(places, cohorts):
         ({"head": "n1"}, "does not end where"),
         ({"members": ["n0", "n1"]}, "roster of n1"),
         ({"key": "000100"}, "key of n1 is outside"),
+        ({"key": ""}, "n1 has not told"),
         ({"term": 2}, "differ on the term"),
         ({"heir": "n2"}, "differ on the heir"),
         ({"range": ("ffff00", "000010")}, "differ on the range"),

@@ -85,7 +85,11 @@ def describe(node: Described, obstacle: KdpError | None) -> Status:
         charter_version=charter.version,
         version=__version__,
         warnings=[warning for warning in warnings if warning],
-        counters={**peers.counters, **node.counters},
+        counters={
+            **peers.counters,
+            **node.counters,
+            **sum((ring.state.counters for ring in node.rings), Counter()),
+        },
     )
 
 

@@ -16,6 +16,7 @@ its turn has come, so it looks for a cluster as a newcomer does.
 | the head | `Ok` | STAY |
 | the head | a view that lists this member, under the same head or in a later term | FOLLOW |
 | the head | a view of this cluster that has gone on without this member | REJOIN |
+| the head | anything else, just after it was named as head | WAIT |
 | the head | anything else, or nothing | ASK_AHEAD |
 | the first ahead | the same head | WAIT, and after `GIVE_UP_S` REJOIN |
 | the first ahead | itself as head of the same range, listing this member | FOLLOW |
@@ -30,6 +31,7 @@ from kdpnode.wire.limits import SUCCESSION_CONTACTS
 from kdpnode.wire.links import Contact, Ok
 from kdpnode.wire.rings import Member, View
 
+HANDOVER_S = 3.0  # A member may hear of its new head before that peer does.
 GIVE_UP_S = 40.0  # Well beyond any election, so an heir that will not take over blocks nobody.
 
 
@@ -42,14 +44,16 @@ class Step(Enum):
     TAKE_OVER = auto()
 
 
-def after_asking_head(mine: View, me: Member, reply: Message | None) -> Step:
+def after_asking_head(mine: View, me: Member, reply: Message | None, following_s: float) -> Step:
+    """`following_s` is how long this member has had that head."""
     if isinstance(reply, Ok):
         return Step.STAY
-    if not isinstance(reply, View):
-        return Step.ASK_AHEAD
-    if reply.member(me.id) and (reply.head.id == mine.head.id or reply.term > mine.term):
-        return Step.FOLLOW
-    return Step.REJOIN if continues(mine, me, reply) else Step.ASK_AHEAD
+    if isinstance(reply, View):
+        if reply.member(me.id) and (reply.head.id == mine.head.id or reply.term > mine.term):
+            return Step.FOLLOW
+        if continues(mine, me, reply):
+            return Step.REJOIN
+    return Step.WAIT if reply is not None and following_s < HANDOVER_S else Step.ASK_AHEAD
 
 
 def after_asking_ahead(

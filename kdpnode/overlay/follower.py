@@ -17,7 +17,7 @@ from kdpnode.tasks import Alarm, first_answer
 from kdpnode.transport.channel import CallFailed, Declined, Unreachable
 from kdpnode.transport.limits import QUIET_S
 from kdpnode.wire.codec import Message
-from kdpnode.wire.links import Contact
+from kdpnode.wire.links import Contact, Refused
 from kdpnode.wire.rings import Evict, Join, Leave, Meet, Ping, Publish, Suspect, View
 
 HEIR_FIRST_S = 0.3  # The heir's head start, which saves the others from asking it twice.
@@ -30,7 +30,7 @@ class Follower:
         self._joiner = joiner
         self._peers = state.peers
         self._alarm = Alarm()
-        self._ping_sent_at = -inf
+        self._ping_sent_at = self._head_since = -inf
         self._heir_suspects = False
         self._step = trio.CancelScope()
         self._stopped = False
@@ -73,6 +73,7 @@ class Follower:
         if before is None or view is None or before.head.id != view.head.id:
             if before is not view:
                 self._ping_sent_at, self._heir_suspects = -inf, False
+                self._head_since = trio.current_time()
                 self._step.cancel()
         elif (
             not self._state.current or before.heir != view.heir or not view.owns(self._state.me.key)
@@ -108,10 +109,13 @@ class Follower:
         latest = state.view
         assert latest is not None  # Losing the view cancels the step.
         theirs = reply if isinstance(reply, View) else None
-        step = election.after_asking_head(view, state.me, reply)
+        step = election.after_asking_head(view, state.me, reply, began_at - self._head_since)
         if step is Step.ASK_AHEAD:
             self._ping_sent_at = -inf
             await self._elect(silent=trio.current_time() > began_at + QUIET_S)
+        elif step is Step.WAIT:
+            self._ping_sent_at = -inf
+            await trio.sleep(HEIR_FIRST_S)
         elif step is Step.REJOIN and theirs:
             state.lose(theirs.pointer)
         else:
@@ -135,7 +139,9 @@ class Follower:
             via += (pointer.head for pointer in (view.predecessor, *view.successors[:1]) if pointer)
             if await detour.connect(self._peers, head, via):
                 return await self._call(head, request)
-        except CallFailed:
+        except Declined as error:
+            return Refused(str(error))
+        except Unreachable:
             pass
         return None
 

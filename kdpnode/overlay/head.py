@@ -95,7 +95,7 @@ class Head:
             log.info(
                 "%s: splitting %d members in term %d", state.name, len(view.members), view.term
             )
-            self._peers.counters[f"{state.name}_splits_total"] += 1
+            state.counters[f"{state.name}_splits_total"] += 1
             self.commit(*views.link_halves(*views.halves(view, cut, state.rules)))
             self._alarm.ring()  # A half may be due to split again.
         if (view := state.headed) and now >= self._rotate_at and self.confirmed:
@@ -190,7 +190,7 @@ class Head:
         """Become head in place of all who are ahead. `silent` if the old head closed no link."""
         state = self._state
         log.info("%s: the head of term %d is gone; taking over", state.name, view.term)
-        self._peers.counters[f"{state.name}_takeovers_total"] += 1
+        state.counters[f"{state.name}_takeovers_total"] += 1
         self.commit(replace(view, members=view.members[view.rank(state.me.id) :]))
         for member in view.members:
             if not member.contact.address:  # It cannot be told, and finds out by itself.

@@ -80,7 +80,7 @@ class Merger:
         if both is None or not adjacent or len(both.members) > MAX_MEMBERS:
             raise Declined("not a neighbour with room")
         log.info("%s: taking in %d members in term %d", state.name, len(offer.members), view.term)
-        state.peers.counters[f"{state.name}_merges_total"] += 1
+        state.counters[f"{state.name}_merges_total"] += 1
         self._head.commit(both)
 
     def review(self) -> None:

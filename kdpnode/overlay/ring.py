@@ -12,7 +12,6 @@ from random import Random
 import trio
 from msgspec.structs import replace
 
-from kdpnode.geometry.sphere import Point
 from kdpnode.overlay.fingers import Fingers
 from kdpnode.overlay.follower import Follower
 from kdpnode.overlay.head import Head
@@ -26,7 +25,7 @@ from kdpnode.overlay.state import RingState
 from kdpnode.tasks import backoff
 from kdpnode.transport.peers import Peers
 from kdpnode.wire.limits import MAX_LOOKUP_KEYS
-from kdpnode.wire.rings import Find, Member, View
+from kdpnode.wire.rings import Anchor, Find, Member, View
 
 
 class Ring:
@@ -57,7 +56,7 @@ class Ring:
             for part in (self._follower, self.head, self.stabiliser, self._fingers, self._merger):
                 nursery.start_soon(part.run)
 
-    def show(self, anchor: Point | None) -> None:
+    def show(self, anchor: Anchor | None) -> None:
         """Change this peer's entry. If its key leaves its cluster's range, the peer moves."""
         me = self.state.me
         key = self.state.rules.key_for(me.id, anchor)
@@ -77,7 +76,7 @@ class Ring:
         Where the ring hides anchors, each view lists only the first few in its succession.
         """
         owners: dict[bytes, View] = {}
-        rules, counters = self.state.rules, self.state.peers.counters
+        rules, counters = self.state.rules, self.state.counters
         delays = backoff(0.02, 0.5)
         while missing := [key for key in dict.fromkeys(keys) if key not in owners]:
             request = Find(self.state.name, tuple(missing[:MAX_LOOKUP_KEYS]), rosters=True)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from kdpnode.geometry.sphere import Point
-from kdpnode.wire.rings import Member, RingName, View
+from kdpnode.wire.rings import Anchor, Member, RingName, View
 
 
 class Rules(Protocol):
@@ -13,7 +12,7 @@ class Rules(Protocol):
     hides_anchors: bool  # Only a member's head may see its anchor, key and seat.
     hides_members: bool  # Keys are places, so it is private too which cluster a peer is in.
 
-    def key_for(self, peer: bytes, anchor: Point | None) -> bytes:
+    def key_for(self, peer: bytes, anchor: Anchor | None) -> bytes:
         """Return the key that a peer has on this ring."""
 
     def key_of(self, member: Member) -> bytes:

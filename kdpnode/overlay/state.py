@@ -1,5 +1,6 @@
 """What one peer believes about its place on one ring."""
 
+from collections import Counter
 from collections.abc import Callable
 from random import Random
 
@@ -26,6 +27,7 @@ class RingState:
         self.peers = peers
         self.timing = timing
         self.random = random
+        self.counters: Counter[str] = Counter()
         self.me = me  # The entry that this peer wants in its roster.
         self.view: View | None = None
         self.listed: Member | None = None  # The entry that it has.

@@ -18,6 +18,7 @@ from kdpnode.wire.limits import (
 from kdpnode.wire.links import Contact, Count, Key
 
 RingName: TypeAlias = Literal["place", "cohort"]
+Anchor: TypeAlias = Point  # The overlay carries it, and only the rules look into it.
 
 
 class Member(Record, frozen=True):
@@ -27,7 +28,7 @@ class Member(Record, frozen=True):
     key: Annotated[bytes, Meta(max_length=KEY_BYTES)]
     willing: bool = True  # It may be made a keeper.
     placed: bool = False  # It has a position.
-    anchor: Point | None = None
+    anchor: Anchor | None = None
     seat: tuple[Annotated[int, Meta(ge=0, le=128)], Count] | None = None  # Written by the head.
 
     @property

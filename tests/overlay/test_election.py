@@ -1,43 +1,90 @@
-"""Heads and relays die, freeze, leave and rotate, and their members carry on."""
+"""Heads die, freeze, leave and rotate, and their members carry on."""
 
 import pytest
 import trio
+from msgspec.structs import replace
 
+from kdpnode.overlay.election import GIVE_UP_S, Step, after_asking_ahead, after_asking_head
+from kdpnode.overlay.keys import ZERO, to_key
 from kdpnode.overlay.rules import RingTiming
+from kdpnode.wire.links import Contact, Ok
+from kdpnode.wire.rings import Member, View
+from tests.support.rings import network
 from tests.support.simulated import (
-    ask,
     head,
     members,
-    network,
     on_virtual_time,
-    plain_member,
-    relay,
     ring,
     until,
     view,
 )
 
+PEERS = [Member(Contact(to_key(n), ""), to_key(n)) for n in range(8)]
+MINE, ME = View(ZERO, ZERO, 5, 0, tuple(PEERS)), PEERS[3]
 
-@pytest.mark.parametrize("office", [head, relay])
-@pytest.mark.parametrize(("fault", "limit_s"), [("crash", 1), ("stop", 1), ("freeze", 15)])
+
+def led_by(*ranks, term=6, **changes):
+    return replace(MINE, term=term, members=tuple(PEERS[rank] for rank in ranks), **changes)
+
+
+@pytest.mark.parametrize(
+    ("reply", "step"),
+    [
+        (Ok(), Step.STAY),
+        (led_by(0, 3, term=1), Step.FOLLOW),
+        (led_by(1, 3, 0), Step.FOLLOW),
+        (led_by(0, 1), Step.REJOIN),
+        (led_by(7, 0, 3, term=2), Step.ASK_AHEAD),
+        (led_by(0, start=to_key(9)), Step.ASK_AHEAD),
+        (None, Step.ASK_AHEAD),
+    ],
+)
+def test_what_a_member_makes_of_its_head_s_reply(reply, step):
+    assert after_asking_head(MINE, ME, reply, 60) is step
+
+
+def test_a_new_head_that_answers_is_given_time_to_hear_of_its_office():
+    assert after_asking_head(MINE, ME, led_by(7, 0, 3, term=4), 0.1) is Step.WAIT
+    assert after_asking_head(MINE, ME, None, 0.1) is Step.ASK_AHEAD
+
+
+@pytest.mark.parametrize(
+    ("heirs_view", "silent_s", "step"),
+    [
+        (MINE, 0, Step.WAIT),
+        (MINE, GIVE_UP_S, Step.REJOIN),
+        (led_by(1, 3), 0, Step.FOLLOW),
+        (led_by(1, 2), 0, Step.REJOIN),
+        (led_by(7, 1, 3), 0, Step.REJOIN),
+        (led_by(1, 3, end=to_key(9)), 0, Step.REJOIN),
+    ],
+)
+def test_what_it_makes_of_the_heir_s(heirs_view, silent_s, step):
+    assert after_asking_ahead(MINE, ME, (PEERS[1].contact, heirs_view), silent_s) is step
+
+
+def test_only_a_member_that_could_ask_everyone_ahead_takes_over():
+    assert after_asking_ahead(MINE, PEERS[4], None, 0) is Step.TAKE_OVER
+    assert after_asking_ahead(MINE, PEERS[5], None, 0) is Step.REJOIN
+
+
+@pytest.mark.parametrize(("fault", "limit_s"), [("crash", 1.5), ("stop", 1), ("freeze", 20)])
 @on_virtual_time
-async def test_a_query_waits_out_the_loss_of_an_officer(office, fault, limit_s):
+async def test_the_heir_takes_over_and_every_member_tells_it_its_anchor(fault, limit_s):
     async with network(14, k=8) as sim:
-        asker = plain_member(sim, sim.devices[0])
-        await ask(sim, asker)
-        victim = office(sim, asker)
+        first, heir, *rest = members(sim, sim.devices[0])
 
-        getattr(sim, fault)(victim)
-        with trio.fail_after(limit_s):
-            answer = await ask(sim, asker)
+        getattr(sim, fault)(first)
+        await until(lambda: len(ring(heir, "cohort").head.leased()) == 13, limit_s)
 
-        assert victim not in (head(sim, asker), relay(sim, asker))
-        assert 8 <= answer.receipt.hidden_among <= 13
-        await sim.settle()
+        assert [m.anchor for m in view(heir).members] == [
+            d.node.tracker.anchor for d in (heir, *rest)
+        ]
+        await until(lambda: {d.node.mechanism.hidden_among() for d in sim.live} == {13}, 2)
 
 
 @pytest.mark.parametrize("name", ["place", "cohort"])
-@pytest.mark.parametrize("asleep_s", [12, 200])
+@pytest.mark.parametrize("asleep_s", [25, 200])
 @on_virtual_time
 async def test_a_head_that_wakes_counts_nobody_and_steps_down(name, asleep_s):
     async with network(24) as sim:
@@ -52,20 +99,21 @@ async def test_a_head_that_wakes_counts_nobody_and_steps_down(name, asleep_s):
 
         await until(lambda: not ring(sleeper, name).state.headed, 2)
         await sim.settle()
-        await ask(sim, sleeper)
 
 
 @on_virtual_time
-async def test_the_first_survivor_in_line_takes_over():
+async def test_the_first_survivor_in_the_succession_takes_over():
     async with network(16, k=8) as sim:
-        line = members(sim, sim.devices[0])
-        for device in line[:5]:
+        succession = members(sim, sim.devices[0])
+        for device in succession[:4]:
             sim.crash(device, silent=True)
 
         await sim.settle()
 
-        assert head(sim, line[-1]) is line[5]
-        assert sum(d.node.peers.counters["cohort_takeovers_total"] for d in sim.live) == 1
+        assert head(sim, succession[-1]) is succession[4]
+        assert (
+            sum(ring(d, "cohort").state.counters["cohort_takeovers_total"] for d in sim.live) == 1
+        )
 
 
 @on_virtual_time
@@ -90,7 +138,7 @@ async def test_a_head_that_leaves_hands_over_without_an_election():
         await sim.settle()
 
         assert head(sim, heir) is heir
-        assert not any(d.node.peers.counters["cohort_takeovers_total"] for d in sim.live)
+        assert not any(ring(d, "cohort").state.counters["cohort_takeovers_total"] for d in sim.live)
 
 
 @on_virtual_time
@@ -98,7 +146,7 @@ async def test_of_two_rival_heads_the_higher_term_wins():
     async with network(14, k=8) as sim:
         old, heir, *rest = members(sim, sim.devices[0])
         sim.partition([old, *rest[:5]])
-        await until(lambda: ring(heir, "cohort").state.headed)
+        await until(lambda: ring(heir, "cohort").head.confirmed)
         assert ring(old, "cohort").state.headed and view(heir).term > view(old).term
 
         sim.network.heal()
@@ -108,14 +156,11 @@ async def test_of_two_rival_heads_the_higher_term_wins():
 
 
 @on_virtual_time
-async def test_both_offices_rotate_and_never_cross():
-    async with network(8, k=6, setup={"ring_timing": RingTiming(rotation_s=20)}) as sim:
-        asker, heads, relays = sim.devices[0], set(), set()
-        for _ in range(20):
-            await ask(sim, asker)
-            heads.add(head(sim, asker))
-            relays.add(relay(sim, asker))
+async def test_every_member_has_its_turn_as_head():
+    async with network(6, k=6, setup={"ring_timing": RingTiming(rotation_s=20)}) as sim:
+        heads = set()
+        for _ in range(26):
+            heads.add(head(sim, sim.devices[0]))
             await trio.sleep(5)
 
-        assert heads == set(sim.devices[0::2])
-        assert relays == set(sim.devices[1::2])
+        assert heads == set(sim.devices)

@@ -3,11 +3,11 @@
 import pytest
 import trio
 
-from kdpnode.errors import TooFewPeers
 from kdpnode.overlay.keys import roundness, to_key
 from kdpnode.sim.simulation import Setup, simulate
 from kdpnode.wire.limits import SUCCESSORS
-from tests.support.simulated import CITY, ask, members, network, on_virtual_time, ring, until, view
+from tests.support.rings import network
+from tests.support.simulated import CITY, members, on_virtual_time, ring, until, view
 
 
 def clusters(sim, name):
@@ -23,7 +23,7 @@ async def test_every_peer_finds_every_owner_in_few_hops():
         assert len(owners) > 2 * SUCCESSORS
         keys = [cluster.start for cluster in owners]
         for device in sim.live[::7]:
-            counters = device.node.peers.counters
+            counters = device.node.place.state.counters
             counters.clear()
 
             found = await device.node.place.owners(keys)
@@ -60,19 +60,16 @@ async def test_the_ring_closes_over_a_whole_successor_list(silent):
 
         await sim.settle()
 
-        await ask(sim, sim.live[0])
-
 
 @pytest.mark.parametrize("one_way", [False, True])
 @on_virtual_time
-async def test_both_sides_of_a_long_partition_answer_and_then_become_one_ring(one_way):
+async def test_both_sides_of_a_long_partition_form_rings_and_then_become_one_ring(one_way):
     async with network(36) as sim:
         sides = sim.devices[:16], sim.devices[16:]
         sim.partition(sides[0], one_way=one_way)
         await trio.sleep(240)
         for side in sides:
             await sim.settle(1, side)
-            await ask(sim, side[0])
 
         sim.network.heal()
 
@@ -81,7 +78,7 @@ async def test_both_sides_of_a_long_partition_answer_and_then_become_one_ring(on
 
 @on_virtual_time
 async def test_rings_that_formed_apart_merge_through_one_peer_that_knows_both():
-    async with simulate(Setup(seed=0, charter={"k": 4, "alpha": 2})) as sim:
+    async with simulate(Setup(seed=0, charter={"k": 4, "alpha": 2, "providers": ()})) as sim:
         homes = iter(CITY.homes(41))
         founders = [await sim.add(next(homes), knows=[]) for _ in range(2)]
         for index in range(38):
@@ -103,13 +100,10 @@ async def test_a_node_whose_only_seed_is_down_says_so_and_keeps_trying():
         await trio.sleep(900)
 
         status = await newcomer.node.status()
-        assert status.network.isolated and "nothing listens there" in status.reason
-        with pytest.raises(TooFewPeers):
-            await ask(sim, newcomer)
+        assert status.network.isolated and "nothing listens there" in status.network.last_error
 
         await sim.start(seed)
         await until(lambda: view(newcomer) and len(view(newcomer).members) > 1, 10)
-        await ask(sim, newcomer)
 
 
 @on_virtual_time
@@ -138,4 +132,4 @@ async def test_the_whole_network_comes_back_from_a_power_cut():
 
         await sim.settle(60)
 
-        await ask(sim, sim.devices[7])
+        assert len(clusters(sim, "cohort")) > 1

@@ -72,24 +72,15 @@ async def test_a_contact_that_names_a_dead_forwarder_is_tried_at_the_dialler_s_o
         assert await dialler.call(stale, Heartbeat(), Ok) == Ok()
 
 
-async def test_only_the_target_s_own_forwarder_gives_a_ticket():
+async def test_any_peer_that_is_linked_with_both_can_stand_between_two():
     async with open_loopback() as net:
-        forwarder, dialler, target = await three(net)
-        other = await net.start(forwarder)
-        await target.call(other.contact, Heartbeat(), Ok)
+        via = await net.start()
+        dialler, target = await net.start(via), await net.start()
+        await via.call(Contact(target.me.id, net.address(target)), Heartbeat(), Ok)
 
-        with pytest.raises(Declined, match="takes no splice"):
-            await ticket_for(dialler, other, target)
-
-
-async def test_a_past_forwarder_carries_no_link():
-    async with open_loopback() as net:
-        _, dialler, target = await three(net)
-        await dialler.call(target.contact, Heartbeat(), Ok)
-
-        target.move_to(Contact(target.me.id, net.address(target)))
-
-        assert not target.link(dialler.me.id)
+        detour = Contact(target.me.id, net.address(via), via.me.id)
+        assert await dialler.call(detour, Heartbeat(), Ok) == Ok()
+        assert dialler.link(target.me.id).channel.host is None
 
 
 async def test_a_target_that_is_gone_is_refused_at_once():
