@@ -31,12 +31,15 @@ def main(first: int, stop: int | None, jobs: int, log: bool) -> None:
     if stories:
         faults = sum((story.faults for story in stories), Counter[str]())
         settled_s = [story.settled_s for story in stories]
+        filled_s = [story.filled_s for story in stories]
         click.echo(
             f"{sum(s.answered for s in stories)} exact answers, "
             f"{sum(s.refused for s in stories)} refusals during faults, "
             f"{sum(s.messages for s in stories)} messages.\n"
             f"Settled in {statistics.median(settled_s):.0f} s (median), "
             f"{max(settled_s):.0f} s at most.\n"
+            f"Atlases were full {statistics.median(filled_s):.0f} s later (median), "
+            f"{max(filled_s):.0f} s at most.\n"
             f"Faults: {', '.join(f'{count} {name}' for name, count in sorted(faults.items()))}."
         )
     sys.exit(len(stories) < len(seeds))

@@ -3,20 +3,25 @@
 import logging
 import traceback
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cache
+from math import tau
 from typing import NoReturn
 
 import trio
+from msgspec.structs import replace
 
 from kdpnode.errors import KdpError
-from kdpnode.files.city import City, make_city
-from kdpnode.geometry.sphere import Point
+from kdpnode.files.city import CENTRE, City, make_city
+from kdpnode.geometry.features import Feature
+from kdpnode.geometry.sphere import Point, travel
+from kdpnode.identity.layers import Layer
 from kdpnode.overlay.rules import RingTiming
 from kdpnode.schema import Query
-from kdpnode.sim.network import Delay
+from kdpnode.sim.faults import Faults
+from kdpnode.sim.network import Delay, unequal_link
 from kdpnode.sim.scheduler import run_virtual
+from kdpnode.sim.service import NAME, Capacity
 from kdpnode.sim.simulation import Device, Setup, Simulation, simulate
 from kdpnode.sim.watchdog import BrokenInvariant, Watchdog
 from kdpnode.tasks import gather
@@ -24,9 +29,13 @@ from kdpnode.tasks import gather
 FAULTS = 5
 FAULT_GAP_S = 3.0  # On average.
 SETTLE_S = 120.0
+FILL_S = 300.0  # A provider that has failed is left alone for a while.
+CITIES = 6
+CITY_GAP_M = 700_000
 QUERIES = (
     Query(filter={"category": "pharmacy"}, within_m=1000),
     Query(filter={"category": "pharmacy"}, nearest=2, within_m=5000),
+    Query(filter={"category": "park"}, within_m=15_000),
 )
 
 
@@ -38,20 +47,39 @@ class Story:
     answered: int = 0
     refused: int = 0
     settled_s: float = 0.0
+    filled_s: float = 0.0  # After the rings had settled.
     messages: int = 0
 
 
 @cache
-def _city() -> City:
-    return make_city(0)
+def _cities() -> list[City]:
+    """Each lies in other regions than the rest, and so has other keepers."""
+    return [make_city(n, travel(CENTRE, tau / 4, n * CITY_GAP_M)) for n in range(CITIES)]
+
+
+@cache
+def _places() -> list[Feature]:
+    return [
+        replace(place, id=f"{city.seed}/{place.id}")
+        for city in _cities()
+        for place in city.places
+        if place.properties["category"] in ("pharmacy", "park", "fuel")
+    ]
 
 
 async def play(seed: int, nodes: range = range(60, 201)) -> Story:
     """Raise `BrokenInvariant` or `Unsettled` if the seed finds a fault."""
+    charter: dict[str, object] = {"k": (20, 10, 5)[seed % 3]}
+    if seed % 8 == 7:
+        charter["mechanism"] = "paper"
+    elif seed % 2:  # Tiles are then refreshed during the faults.
+        charter["standing"] = (Layer(NAME, (), 20_000, 40.0),)
     setup = Setup(
         seed=seed,
-        places=_city().places,
-        charter={"mechanism": "paper" if seed % 8 == 7 else "cohort", "k": (20, 10, 5)[seed % 3]},
+        places=_places(),
+        charter=charter,
+        link=unequal_link,
+        provider=Capacity(delay_s=(0.05, 0.5)[seed // 2 % 2], slots=(None, 4)[seed // 4 % 2]),
         delay=Delay(jitter_s=(0.02, 0.02, 0.2)[seed // 3 % 3], grain_s=0.02),
         ring_timing=RingTiming(rotation_s=40.0) if seed % 10 == 1 else RingTiming(),
     )
@@ -78,28 +106,29 @@ class _Chaos:
         self._sim = sim
         self._story = story
         self._random = sim.random
+        self._faults = Faults(sim, self._spot)
         self._watchdog = Watchdog(sim)
         self._tracks: dict[Device, list[Point]] = {}
 
     async def run(self) -> Story:
         sim, story = self._sim, self._story
         sim.network.taps.append(self._count)
-        spots = [_city().spot(self._random) for _ in range(story.nodes)]
+        spots = [self._spot() for _ in range(story.nodes)]
         await sim.populate([None if index % 30 == 29 else s for index, s in enumerate(spots)])
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._live)
             for _ in range(FAULTS):
-                fault = self._random.choice(self._faults())
-                story.faults[fault.__name__.lstrip("_")] += 1
-                await fault()
+                story.faults[await self._faults.strike()] += 1
                 await trio.sleep(self._random.expovariate(1 / FAULT_GAP_S))
             nursery.cancel_scope.cancel()
         await self._heal()
         story.settled_s = await sim.settle(SETTLE_S)
         askers = [device for device in sim.live if device.memory.position]
-        refusals = await gather(self._ask, self._some(askers, 8))
-        if len(askers) > sim.charter.k and any(refusals):
-            raise BrokenInvariant(f"refused after settling: {next(filter(None, refusals))}")
+        if len(askers) > sim.charter.k:
+            if sim.charter.mechanism == "cohort":
+                story.filled_s = await self._fill(askers)
+            if any(refusals := await gather(self._ask, self._faults.some(askers, 8))):
+                raise BrokenInvariant(f"refused after settling: {next(filter(None, refusals))}")
         self._watchdog.check()
         return story
 
@@ -110,12 +139,12 @@ class _Chaos:
         """Ask and move, whatever else is going on."""
         while True:
             await trio.sleep(self._random.expovariate(2.0))
-            self._watchdog.check()
-            for device in self._some([d for d in self._sim.live if d.memory.position], 1):
+            for device in self._faults.some([d for d in self._sim.live if d.memory.position], 1):
                 if self._random.random() < 0.4:
-                    position = _city().spot(self._random)
+                    position = self._spot()
                     self._track(device).append(position)
                     device.node.move(position)
+                    self._watchdog.check()
                 if self._random.random() < 0.7:
                     device.life.start_soon(self._ask, device)
 
@@ -159,98 +188,22 @@ class _Chaos:
             elif not device.running and (device.address in needed or self._random.random() < 0.5):
                 await sim.start(device)
 
-    def _some(self, devices: list[Device], most: int) -> list[Device]:
-        return self._random.sample(devices, min(most, len(devices)))
+    async def _fill(self, devices: list[Device]) -> float:
+        """Return how long it takes until every atlas is complete."""
+        began_at = trio.current_time()
+        while gaps := [
+            f"{device} is {layer.state}: {layer.reason}"
+            for device in devices
+            for layer in device.node.atlas_status().layers
+            if layer.state != "complete"
+        ]:
+            if trio.current_time() > began_at + FILL_S:
+                raise BrokenInvariant(f"{len(gaps)} atlases did not fill; {gaps[0]}")
+            await trio.sleep(2.0)
+        return trio.current_time() - began_at
 
-    def _victims(self) -> list[Device]:
-        """Pick a few at random, many at random, some officers, or a whole cluster."""
-        live = self._sim.live
-        states = [ring.state for device in live for ring in device.node.rings if ring.state.view]
-        if not states:
-            return []
-        state = self._random.choice(states)
-        assert state.view
-        match self._random.randrange(5):
-            case 0:
-                return self._some(live, 3)
-            case 1:
-                return self._some(live, round(len(live) * self._random.uniform(0.1, 0.5)))
-            case 2:
-                chosen = {s.me.id for s in states if s.headed and self._random.random() < 0.5}
-            case 3:
-                chosen = {state.view.head.id, *state.watchers(state.view)}
-            case _:
-                chosen = {member.id for member in state.view.members[: len(live) // 2]}
-        return [device for device in live if device.id in chosen]
-
-    def _faults(self) -> list[Callable[[], Awaitable[None]]]:
-        return [
-            self._kill,
-            self._lose_power,
-            self._leave,
-            self._restart,
-            self._restart,
-            self._join,
-            self._freeze,
-            self._thaw,
-            self._partition,
-            self._one_way,
-            self._mend,
-            self._reset_links,
-            self._skew,
-            self._break_provider,
-        ]
-
-    async def _kill(self) -> None:
-        for device in self._victims():
-            self._sim.crash(device)
-
-    async def _lose_power(self) -> None:
-        for device in self._victims():
-            self._sim.crash(device, silent=True)
-
-    async def _leave(self) -> None:
-        for device in self._victims():
-            self._sim.stop(device)
-
-    async def _restart(self) -> None:
-        for device in self._sim.devices:
-            if not device.running and self._random.random() < 0.7:
-                await self._sim.start(device)
-
-    async def _join(self) -> None:
-        for _ in range(self._random.randrange(1, 15)):
-            await self._sim.add(
-                _city().spot(self._random), knows=self._some(self._sim.live or self._sim.devices, 1)
-            )
-
-    async def _freeze(self) -> None:
-        for device in self._victims():
-            self._sim.freeze(device)
-
-    async def _thaw(self) -> None:
-        for device in self._sim.devices:
-            if device.frozen:
-                self._sim.thaw(device)
-
-    async def _partition(self) -> None:
-        self._sim.partition(self._victims())
-
-    async def _one_way(self) -> None:
-        self._sim.partition(self._victims(), one_way=True)
-
-    async def _mend(self) -> None:
-        self._sim.network.heal()
-
-    async def _reset_links(self) -> None:
-        for device in self._victims():
-            for end in list(device.host.ends):
-                end.close()
-
-    async def _skew(self) -> None:
-        """The last is past a certificate's backdating, so the device takes everyone for early."""
-        for device in self._some(self._sim.live, 5):
-            device.skew_s = self._random.choice([-600, 600, 86_400, -86_400])
-
-    async def _break_provider(self) -> None:
-        self._sim.service.failing = not self._sim.service.failing
+    def _spot(self) -> Point:
+        """Half of all positions are in the first city."""
+        cities = _cities()
+        city = cities[0] if self._random.random() < 0.5 else self._random.choice(cities)
+        return city.spot(self._random)

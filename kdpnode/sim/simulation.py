@@ -98,7 +98,7 @@ class Simulation:
         self._began_at = trio.current_time()
         self.authority = Authority.create(self._keys.randbytes, EPOCH)
         providers = (ProviderSpec(NAME, "ogc", "http://simulated.invalid"),)
-        settings = {"providers": providers} | setup.charter
+        settings: dict[str, Any] = {"providers": providers} | setup.charter
         self.charter = Charter(network=self.authority.network, version=1, **settings)
         self._signed = self.authority.sign_charter(self.charter)
         nursery.start_soon(self.network.run)

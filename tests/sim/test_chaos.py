@@ -1,26 +1,29 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import trio
 
+from kdpnode.geometry.sphere import Point
 from kdpnode.overlay.head import Head
 from kdpnode.sim.chaos import play
 from kdpnode.sim.scheduler import run_virtual
+from kdpnode.sim.simulation import Setup, simulate
 from kdpnode.sim.watchdog import BrokenInvariant, Watchdog
-from tests.support.simulated import ask, network, on_virtual_time, plain_member, relay
+from tests.support.simulated import CITY, members, network, on_virtual_time
 
 REPLAY = """
 from kdpnode.sim.chaos import play
 from kdpnode.sim.scheduler import run_virtual
-print(run_virtual(play, 4, range(30, 31)))
+print(run_virtual(play, 5, range(12, 13)))
 """
 
 
 @pytest.mark.parametrize("seed", [1, 7, 8])
 def test_a_network_keeps_its_invariants_under_faults_and_then_settles(seed):
-    story = run_virtual(play, seed, range(60, 70))
+    story = run_virtual(play, seed, range(30, 40))
     assert story.answered and story.faults
 
 
@@ -32,21 +35,26 @@ def test_one_seed_replays_one_run_in_any_process():
     assert b"messages=" in (first := run("1")) and first == run("2")
 
 
+@pytest.mark.parametrize("broken", [False, True])
 @on_virtual_time
-async def test_the_watchdog_catches_a_head_that_counts_lapsed_leases(monkeypatch):
-    async with network(6, k=6) as sim:
+async def test_the_watchdog_catches_a_head_that_counts_lapsed_leases(monkeypatch, broken):
+    async with simulate(Setup(seed=0, places=CITY.places[:50], charter={"k": 6})) as sim:
         watchdog = Watchdog(sim)
-        monkeypatch.setattr(Head, "leased", lambda head: list(head._state.view.members))
-        monkeypatch.setattr(Head, "_check", lambda *_: trio.Event().wait())
+        await sim.populate(CITY.homes(6))
+        if broken:
+            monkeypatch.setattr(Head, "leased", lambda head: list(head._state.view.members))
+            monkeypatch.setattr(Head, "_check", lambda *_: trio.Event().wait())
         await trio.sleep(20)
-        await ask(sim, relay(sim, sim.devices[0]))
         watchdog.check()
+        assert sim.service.requests
 
-        sim.crash(plain_member(sim, sim.devices[0]), silent=True)
+        *_, mover, victim = members(sim, sim.devices[0])
+        sim.crash(victim, silent=True)
         await trio.sleep(20)
-        await ask(sim, relay(sim, sim.devices[0]))
+        mover.node.move(Point(10, 10))
+        await trio.sleep(20)
 
-        with pytest.raises(BrokenInvariant, match="at most 5 leases"):
+        with pytest.raises(BrokenInvariant, match=r"cohort|k leases") if broken else nullcontext():
             watchdog.check()
 
 

@@ -78,7 +78,6 @@ def steps(seed, extra):
 
 def test_further_tasks_change_neither_the_order_nor_the_times_of_the_rest():
     assert steps(1, extra=True) == steps(1, extra=False) != steps(2, extra=False)
-    orders = {
-        tuple(device for _, device in steps(1, False)[at : at + 6]) for at in range(0, 120, 6)
-    }
+    log = steps(1, extra=False)
+    orders = {tuple(device for _, device in log[at : at + 6]) for at in range(0, 120, 6)}
     assert len(orders) > 10
