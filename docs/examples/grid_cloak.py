@@ -3,6 +3,8 @@
 Run it from this folder: kdp lab run --data synthetic --mechanism grid_cloak:GridCloak --out out
 """
 
+from typing import ClassVar
+
 import numpy as np
 
 from kdpnode.geometry.sphere import METRES_PER_DEGREE, Point
@@ -10,27 +12,30 @@ from kdpnode.lab.system import System, only
 from kdpnode.privacy.paper import Paper
 from kdpnode.wire.queries import NoisePoint
 
-SIDE_DEGREES = 0.02
 
-
-def square_of(position):
-    return Point(*(round(d / SIDE_DEGREES) * SIDE_DEGREES for d in (position.lat, position.lon)))
+def square_of(position, side_degrees):
+    return Point(*(round(d / side_degrees) * side_degrees for d in (position.lat, position.lon)))
 
 
 class Squares(Paper):
+    def __init__(self, context, side_degrees):
+        super().__init__(context)
+        self.side_degrees = side_degrees
+
     async def group(self, position):
         # The margin says how far from the point the asker can be, which keeps answers exact.
-        margin_m = SIDE_DEGREES * METRES_PER_DEGREE / 2**0.5
-        return (NoisePoint(square_of(position), margin_m, None),)
+        margin_m = self.side_degrees * METRES_PER_DEGREE / 2**0.5
+        return (NoisePoint(square_of(position, self.side_degrees), margin_m, None),)
 
 
 class GridCloak(System):
     name = "grid"
     shares_ring = True
+    parameters: ClassVar = {"side_degrees": 0.02}
 
     def mechanism(self, context):
-        return Squares(context)
+        return Squares(context, self.settings.parameters["side_degrees"])
 
     def weigh(self, facts, seen, earlier):
-        square = seen.probes[0].centre
-        return only(np.array([square_of(point) == square for point in facts.positions.points]))
+        side, square = self.settings.parameters["side_degrees"], seen.probes[0].centre
+        return only(np.array([square_of(at, side) == square for at in facts.positions.points]))

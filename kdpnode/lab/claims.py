@@ -1,98 +1,119 @@
-"""Judge the paper's claims, and this project's own, by fixed rules."""
+"""Judge the paper's claims and this project's own, all by one rule.
 
-from collections.abc import Iterator
+A claim holds if its whole confidence interval agrees with it, and fails if the whole interval
+disagrees. Otherwise it is undecided. A run that is shorter than a claim does not rule on it.
+"""
+
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import Literal
 
-from kdpnode.lab.results import Claim, Results, SystemResult
-from kdpnode.lab.scores import Estimate
+from kdpnode.identity.charter import DEFAULT_RADIUS_M
+from kdpnode.lab.estimates import Chance, Estimate, all_of, below
+from kdpnode.lab.results import Claim, Results, Score, Shifts, Verdict
 
-TITLES = {"mobihide": "MobiHide", "geo": "Geo", "paper": "KDP", "nutpp": "NUTPP-KDP"}
+PAPERS = {"mobihide": "MobiHide", "geo": "Geo", "paper": "KDP", "nutpp": "NUTPP-KDP"}
+TITLES = PAPERS | {"tor": "Tile through Tor", "offline": "Offline map"}
 FAR_SLOWER = 2.0  # What "≪" is taken to mean.
-FLAT = 0.1  # DR is flat if it stays in a band this wide.
+FLAT = 0.1  # DR is flat if it rises by no more than this.
 PROTECTS = 0.5  # A system protects while the attacker is wrong more often than right.
-SHIFTS_CHANCE = 0.06
-HOME_ERROR_M = 75
+# An interval cannot show that two chances are equal, only that they differ by less than this.
+OVER_BLIND = 0.01
+CAUGHT = 0.9
+FULL_HOURS = 48
 
 
 def title(name: str) -> str:
     return TITLES.get(name, name)
 
 
+def spread(estimate: Estimate, digits: int = 0) -> str:
+    value, low, high = (f"{n:,.{digits}f}" for n in (estimate.value, estimate.low, estimate.high))
+    return "none" if not estimate.n else value if low == high else f"{value} ({low}–{high})"
+
+
 def judge(results: Results) -> list[Claim]:
-    systems = {system.name: system for system in results.systems}
-    return [*_on_time(systems), *_on_risk(systems, results.hours), *_on_default(systems, results)]
+    scores = {system.name: system.score for system in results.systems if system.score}
+    claims = [*_on_time(scores), *_on_risk(scores, results.hours)]
+    if cohort := scores.get("cohort"):
+        text = f"With everyone online, cohort's DR is within {OVER_BLIND} of a blind guess"
+        holds = all_of(below(hour, 1 / results.users + OVER_BLIND) for hour in cohort.dr)
+        worst = spread(max(cohort.dr, key=lambda hour: hour.value), 3)
+        evidence = f"{worst} in the worst hour, against {1 / results.users:.3f}"
+        claims.append(_claim("kdpnode", text, holds, evidence))
+    if results.shifts:
+        claims += _on_shifts(results.shifts, results.hours)
+    radius_m = results.settings.privacy_radius_m or DEFAULT_RADIUS_M["cohort"]
+    for home in results.homes:
+        text = f"The home of one who {home.habit} is missed by at least r = {radius_m:,.0f} m"
+        evidence = f"the median error is {spread(home.error_m)} m"
+        claims.append(_claim("kdpnode", text, below(radius_m, home.error_m), evidence))
+    return claims
 
 
-def _below(lower: Estimate, upper: Estimate, factor: float = 1.0) -> bool | None:
-    """Whether `upper` exceeds `factor` times `lower`; None if the intervals overlap."""
-    if factor * lower.high < upper.low:
-        return True
-    return False if factor * lower.low > upper.high else None
+def _claim(
+    by: Literal["paper", "kdpnode"],
+    text: str,
+    holds: bool | None,
+    evidence: str,
+    short: bool = False,
+) -> Claim:
+    verdict: Verdict = "undecided" if holds is None else "holds" if holds else "fails"
+    return Claim(by=by, claim=text, verdict="too short" if short else verdict, evidence=evidence)
 
 
-def _on_time(systems: dict[str, SystemResult]) -> Iterator[Claim]:
-    for faster, slower in pairwise(TITLES):
-        if faster in systems and slower in systems:
-            a, b, far = systems[faster].mt_ms, systems[slower].mt_ms, slower == "nutpp"
-            yield Claim(
-                by="paper",
-                claim=f"MT: {title(faster)} {'≪' if far else '<'} {title(slower)}",
-                holds=_below(a, b, FAR_SLOWER if far else 1.0),
-                evidence=f"{a.value:,.0f} ms against {b.value:,.0f} ms"
+def _on_time(scores: dict[str, Score]) -> Iterator[Claim]:
+    for faster, slower in pairwise(PAPERS):
+        if faster in scores and slower in scores:
+            a, b, far = scores[faster].mt_ms, scores[slower].mt_ms, slower == "nutpp"
+            yield _claim(
+                "paper",
+                f"MT: {title(faster)} {'≪' if far else '<'} {title(slower)}",
+                below(a, b, FAR_SLOWER if far else 1.0),
+                f"{spread(a)} against {spread(b)} ms"
                 + (f"; ≪ is read as {FAR_SLOWER:g} times or more" if far else ""),
             )
 
 
-def _course(system: SystemResult) -> str:
-    hours = sorted({1, min(6, len(system.dr)), min(24, len(system.dr)), len(system.dr)})
-    values = ", ".join(f"{system.dr[hour - 1].value:.2f}" for hour in hours)
-    return f"DR is {values} at hours {', '.join(map(str, hours))}"
+def _course(dr: Sequence[Chance]) -> str:
+    hours = sorted({min(hour, len(dr)) for hour in (1, 6, 24, len(dr))})
+    return "DR is " + ", ".join(f"{dr[hour - 1].value:.2f} in hour {hour}" for hour in hours)
 
 
-def _on_risk(systems: dict[str, SystemResult], hours: int) -> Iterator[Claim]:
-    def claim(text: str, holds: bool | None, system: SystemResult) -> Claim:
-        return Claim(by="paper", claim=f"DR: {text}", holds=holds, evidence=_course(system))
-
-    if kdp := systems.get("paper"):
-        values = [hour.value for hour in kdp.dr]
-        text = f"KDP stays flat and low for {hours} hours"
-        flat, low = max(values) - min(values) <= FLAT, max(values) < PROTECTS
-        judged = claim(text, flat and low, kdp)
-        if flat and not low:
-            judged.evidence += ": flat, but because the first query already names the asker"
-        yield judged
-    if geo := systems.get("geo"):
-        low = all(hour.value < PROTECTS for hour in geo.dr[:24])
-        yield claim("Geo protects for 24 hours", None if low and hours < 24 else low, geo)
-    if mobihide := systems.get("mobihide"):
-        rises = _below(mobihide.dr[0], mobihide.dr[-1])
-        yield claim("MobiHide's rises as queries add up", rises, mobihide)
+def _on_risk(scores: dict[str, Score], hours: int) -> Iterator[Claim]:
+    if kdp := scores.get("paper"):
+        dr = kdp.dr[:FULL_HOURS]
+        ceiling = Estimate(dr[0].value + FLAT, dr[0].low + FLAT, dr[0].high + FLAT, dr[0].n)
+        holds = all_of([*(below(hour, PROTECTS) for hour in dr), below(dr[-1], ceiling)])
+        text = f"DR: KDP stays flat and low for {FULL_HOURS} hours"
+        yield _claim("paper", text, holds, _course(dr), hours < FULL_HOURS)
+    if geo := scores.get("geo"):
+        holds = all_of(below(hour, PROTECTS) for hour in geo.dr[:24])
+        yield _claim("paper", "DR: Geo protects for 24 hours", holds, _course(geo.dr), hours < 24)
+    if mobihide := scores.get("mobihide"):
+        text, dr = "DR: MobiHide's rises as queries add up", mobihide.dr
+        yield _claim("paper", text, below(dr[0], dr[-1]), _course(dr), hours < 2)
 
 
-def _on_default(systems: dict[str, SystemResult], results: Results) -> Iterator[Claim]:
-    def claim(text: str, holds: bool, evidence: str) -> Claim:
-        return Claim(by="kdpnode", claim=text, holds=holds, evidence=evidence)
-
-    if cohort := systems.get("cohort"):
-        worst, bound = max(hour.value for hour in cohort.dr), 1 / cohort.settings.k
-        text = f"With everyone online, cohort's DR is at most 1/k = {bound:.2g} in every hour"
-        yield claim(text, worst <= round(bound, 4), f"the worst hour has {worst:.3f}")
-    for exposure in results.shifts.exposures if results.shifts else ():
-        if exposure.view in ("standing", "new"):
-            last = exposure.chance[-1]
-            habit = "whenever online" if exposure.habit == "online" else "on arriving"
-            start = "already stands" if exposure.view == "standing" else "is new to the cohort"
-            yield claim(
-                f"A provider that sees who is online has a chance of at most {SHIFTS_CHANCE} "
-                f"against a user who asks {habit}, with a filter that {start}",
-                last.value <= SHIFTS_CHANCE,
-                f"{last.value:.3f} ({last.low:.3f} to {last.high:.3f}) at hour {results.hours}",
-            )
-    for home in results.homes:
-        if home.habit.startswith("commutes"):
-            error = home.error_m
-            yield claim(
-                f"The home of one who {home.habit} stays {HOME_ERROR_M} m out of reach",
-                error.value >= HOME_ERROR_M,
-                f"the median error is {error.value:.0f} m ({error.low:.0f} to {error.high:.0f})",
-            )
+def _on_shifts(shifts: Shifts, hours: int) -> Iterator[Claim]:
+    short = hours < FULL_HOURS
+    if shown := [each for each in shifts.exposures if each.variant == "default"]:
+        worst = max(shown, key=lambda each: each.chance.value - each.blind.value)
+        yield _claim(
+            "kdpnode",
+            f"Over {FULL_HOURS} hours of shifts, every attacker of the default is within "
+            f"{OVER_BLIND} of a blind guess among those online",
+            all_of(below(each.chance, each.blind.value + OVER_BLIND) for each in shown),
+            f"at most {spread(worst.chance, 4)}, against {worst.blind.value:.4f}",
+            short,
+        )
+    if shown := [each for each in shifts.exposures if each.variant == "on demand"]:
+        weakest = min(shown, key=lambda each: each.last_chance.value)
+        yield _claim(
+            "kdpnode",
+            f"In {FULL_HOURS} hours, each of them reaches {CAUGHT} against a variant that fetches "
+            "when asked",
+            all_of(below(CAUGHT, each.last_chance) for each in shown),
+            f"the weakest has {spread(weakest.last_chance, 2)} at an asker's last query",
+            short,
+        )

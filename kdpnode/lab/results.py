@@ -1,83 +1,144 @@
-"""The shape of `results.json`, and how each part is worked out from a record."""
+"""The shape of `results.json`.
 
-from math import pi
+Where several seeds are pooled, an `int` is added up, a `float` is averaged, and an estimate gets
+the interval across the seeds.
+"""
 
-import numpy as np
+from typing import Literal, TypeAlias
+
 from msgspec import Struct
 
-from kdpnode.geometry.sphere import distance_m
-from kdpnode.lab import timing
-from kdpnode.lab.comparison import Record
-from kdpnode.lab.geo import Geo
-from kdpnode.lab.home import HomeEstimate
-from kdpnode.lab.nutpp import SORTS, Nutpp
-from kdpnode.lab.relay import RelayGuess
-from kdpnode.lab.repeats import Repeats
-from kdpnode.lab.scores import Estimate, attack, chance_of, mean_of, median_of
+from kdpnode.lab.estimates import Chance, Estimate
 from kdpnode.lab.settings import Settings
-from kdpnode.lab.shifts import Diary
-from kdpnode.lab.stage import RESORTS
-from kdpnode.lab.system import System
 
-FORMAT = 1
+FORMAT = 2
+
+Verdict: TypeAlias = Literal["holds", "fails", "undecided", "too short"]
 
 
-class Upkeep(Struct, kw_only=True):
+class RingCounts(Struct, kw_only=True):
     """Totals for the network that a system ran on, from the first hour to the last."""
 
-    moves: int
-    resorts: int
-    splits: int
-    merges: int
-    slow_rounds: int  # Those in which the rings were not whole within 20 s of the last move.
+    moves: int = 0
+    resorts: int = 0
+    splits: int = 0
+    merges: int = 0
+    slow_rounds: int = 0  # Those in which the rings were not whole soon after the last move.
 
 
-class SystemResult(Struct, kw_only=True):
-    name: str
-    settings: Settings
+class Score(Struct, kw_only=True):
     mt_ms: Estimate
     mt_moved_ms: Estimate  # Of the timed queries that came with a new anchor.
     # For each timed query.
     messages: Estimate
     bytes: Estimate
     provider_requests: Estimate
-    probed_km2: Estimate  # The probes' areas, added up.
-    # For each hour.
-    dr: list[Estimate]
-    dr_without_sender: list[Estimate]
+    # For each hour, by the attacker that is strongest in it.
+    dr: list[Chance]
+    dr_without_sender: list[Chance]
     error_m: list[Estimate]  # From the user that the attacker names to the asker.
+    strongest: list[str]
+    last_dr_by_attacker: dict[str, Chance]
     anchor_error_m: Estimate  # The median way from a position to what peers are shown.
+
+
+class SystemResult(Struct, kw_only=True):
+    name: str
+    settings: Settings
+    queries: int
+    failed_queries: int
+    first_failure: str
+    wrong_answers: int
+    score: Score | None  # None if answers were wrong, or too many queries failed.
+    rings: RingCounts
+    full_sorts: int | None = None  # NUTPP's sampled moves.
+    budget_spent: list[float] | None = None  # The share of Geo's askers who have used one up.
+
+
+class Cost(Struct, kw_only=True):
+    """Bytes on all links, the provider's included, and requests to the provider."""
+
+    bytes: Estimate
+    requests: Estimate
+
+
+class Upkeep(Struct, kw_only=True):
+    name: str
+    devices: float
+    still: Cost  # For each device and day.
+    driving: Cost
+    query: Cost
     failed_queries: int
     wrong_answers: int
-    upkeep: Upkeep
-    full_sorts: int | None  # NUTPP's sampled moves.
-    budget_spent: list[float] | None  # Geo's askers who have used up a budget, as a share.
 
 
 class Exposure(Struct, kw_only=True):
+    variant: Literal["default", "on demand"]
     habit: str
-    view: str  # The provider's, with filters standing, new or off; one head's; or all heads'.
-    chance: list[Estimate]  # For each hour.
+    attacker: str
+    chance: Chance  # Of naming the asker of a query, over all of an asker's queries.
+    last_chance: Chance  # The same for its last query.
+    blind: Chance  # What a guess among those online would have had, over all queries.
 
 
-class Scenario(Struct, kw_only=True):
-    users: int
-    fewest_online: int
-    most_online: int
+class Shifts(Struct, kw_only=True):
+    fewest_online: float
+    most_online: float
     queries: int
     failed_queries: int
+    first_failure: str
+    wrong_answers: int
     exposures: list[Exposure]
-    notes: list[str]
+
+
+class Home(Struct, kw_only=True):
+    habit: str
+    best: str  # The estimator with the least median error.
+    error_m: Estimate
+    # The same for an attacker that is told the noise which each district's places share. One
+    # that has seen the device at many of those places comes near this.
+    told_m: Estimate
+
+
+class Followed(Struct, kw_only=True):
+    """What one peer learns of the others' tracks. A sample is one observer."""
+
+    observer: str
+    placed: Chance  # The share of others' hours for which it has any clue to where they are.
+    anchors: Chance  # The share for which it has the anchor itself.
+    near: Chance  # The share that it puts within 2 km.
+    error_m: Estimate  # Its median error, where it has a clue.
+    followed: Estimate  # How many users it puts within 2 km in at least half of the hours.
+
+
+class Membership(Struct, kw_only=True):
+    layer: str
+    members: float
+    # How often a member's track looks more like a member's than an outsider's does. Blind: 0.5.
+    auc: Chance
+    exposed: Chance  # The share of members whose track fits better than any outsider's.
+    cleared: Chance  # The share of outsiders who are ruled out.
 
 
 class Claim(Struct, kw_only=True):
-    by: str  # "paper" or "kdpnode".
+    by: Literal["paper", "kdpnode"]
     claim: str
-    holds: bool | None  # None if this run cannot tell.
+    verdict: Verdict
     evidence: str
 
 
-class Results(Struct, kw_only=True):
+class Findings(Struct, kw_only=True, omit_defaults=True):
+    """What one simulation adds."""
+
+    systems: list[SystemResult] = []
+    upkeep: list[Upkeep] = []
+    shifts: Shifts | None = None
+    homes: list[Home] = []
+    tracks: list[Followed] = []
+    membership: list[Membership] = []
+
+
+class Results(Findings, kw_only=True, omit_defaults=False):
     format: int = FORMAT
     version: str
     data: str
@@ -85,64 +146,7 @@ class Results(Struct, kw_only=True):
     notes: list[str]
     users: int
     hours: int
-    seed: int
+    seeds: list[int]
+    settings: Settings  # The first of a sweep.
     swept: list[str]  # The settings that vary among `systems`.
-    systems: list[SystemResult] = []
-    tradeoff: list[SystemResult] = []
-    shifts: Scenario | None = None
-    growth: Scenario | None = None
-    relay: list[RelayGuess] = []
-    homes: list[HomeEstimate] = []
-    repeats: Repeats | None = None
     claims: list[Claim] = []
-
-
-def system_result(system: System, record: Record) -> SystemResult:
-    named = attack(system, record)
-    timed, counters, last = record.timed[system.name], record.counters, record.facts[-1]
-    areas_km2 = [
-        sum(pi * (probe.radius_m / 1000) ** 2 for probe in seen.probes)
-        for series in record.series[system.name]
-        for seen in series[-1:]
-    ]
-    return SystemResult(
-        name=system.name,
-        settings=system.settings,
-        mt_ms=mean_of([query.ms for query in timed]),
-        mt_moved_ms=mean_of([query.ms for query in timed if query.moved]),
-        messages=mean_of([query.messages for query in timed]),
-        bytes=mean_of([query.bytes for query in timed]),
-        provider_requests=mean_of([query.requests for query in timed]),
-        probed_km2=mean_of(areas_km2),
-        dr=[chance_of(hour) for hour in named.chances],
-        dr_without_sender=[chance_of(hour) for hour in named.without_sender],
-        error_m=[mean_of(hour) for hour in named.errors_m],
-        anchor_error_m=median_of(list(map(distance_m, last.positions.points, last.anchors.points))),
-        failed_queries=record.failed[system.name],
-        wrong_answers=record.wrong[system.name],
-        upkeep=Upkeep(
-            moves=counters["moves"],
-            resorts=counters[RESORTS],
-            splits=counters["place_splits_total"],
-            merges=counters["place_merges_total"],
-            slow_rounds=counters["unsettled_rounds"],
-        ),
-        full_sorts=counters[SORTS] if isinstance(system, Nutpp) else None,
-        budget_spent=np.round(record.budget_spent, 4).tolist() if isinstance(system, Geo) else None,
-    )
-
-
-def scenario(diary: Diary, notes: list[str]) -> Scenario:
-    online = diary.online[1:].sum(axis=1)
-    return Scenario(
-        users=diary.online.shape[1],
-        fewest_online=int(online.min()),
-        most_online=int(online.max()),
-        queries=diary.tally["queries"],
-        failed_queries=sum(n for name, n in diary.tally.items() if name.startswith("failed")),
-        exposures=[
-            Exposure(habit=habit, view=view, chance=[chance_of(hour) for hour in by_hour])
-            for (habit, view), by_hour in timing.chances(diary).items()
-        ],
-        notes=notes,
-    )

@@ -1,21 +1,23 @@
-"""A system under test: a mechanism, and the attacker that the lab sets against it.
+"""The plug-in interface: a system under test, and what its attackers are given.
 
 An attacker is given `Facts` and `Sighting`s, and nothing else. Neither says who asked.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdpnode.geometry.places import unit_vectors
+from kdpnode.geometry.features import Feature, Selection
 from kdpnode.geometry.sphere import EARTH_RADIUS_M, Box, Disc, Point
 from kdpnode.identity import charter
 from kdpnode.lab.settings import Settings
 from kdpnode.privacy.mechanism import Mechanism, MechanismContext
+from kdpnode.providers.provider import Provider
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -29,16 +31,28 @@ class Spots:
 
     def __init__(self, points: Sequence[Point]) -> None:
         self.points = list(points)
-        self._vectors = unit_vectors(points)
+        self._vectors = _unit_vectors(points)
+        self._lats, self._lons = np.array([(point.lat, point.lon) for point in points]).T
+
+    def in_any(self, boxes: Sequence[Box]) -> NDArray[np.bool_]:
+        lats, lons, inside = self._lats, self._lons, np.zeros(len(self.points), dtype=bool)
+        for b in boxes:
+            inside |= (b.south <= lats) & (lats <= b.north) & (b.west <= lons) & (lons <= b.east)
+        return inside
 
     def distances_m(self, point: Point) -> Floats:
         return np.asarray(self.table_m([point])[0])
 
     def table_m(self, points: Sequence[Point]) -> Floats:
         """Return a row of distances for each point."""
-        gaps = self._vectors[:, None] - unit_vectors(points)[:, :, None]
+        gaps = self._vectors[:, None] - _unit_vectors(points)[:, :, None]
         chords = np.sqrt(np.einsum("ijk,ijk->jk", gaps, gaps))
         return np.asarray(2 * EARTH_RADIUS_M * np.arcsin(np.minimum(chords / 2, 1)))
+
+
+def _unit_vectors(points: Sequence[Point]) -> Floats:
+    lats, lons = np.radians([(point.lat, point.lon) for point in points]).reshape(-1, 2).T
+    return np.array([np.cos(lats) * np.cos(lons), np.cos(lats) * np.sin(lons), np.sin(lats)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,20 +62,24 @@ class Facts:
     ids: list[bytes]
     positions: Spots
     anchors: Spots
-    heads: NDArray[np.int_]  # The user who would ask the provider for each user.
+    heads: NDArray[np.int_]  # Each user's head, on the ring that the system's `rings` names.
 
 
 class Sighting(NamedTuple):
-    """The provider's side of one query, and its probes."""
+    """One query that reached the provider."""
 
     hour: int
-    sender: int
+    sender: int | None  # The user whose address the provider saw, if any.
     probes: list[Disc]
-    requests: list[tuple[float, Box]]  # When each tile was asked for, in order of arrival.
+    requests: list[tuple[float, Box]]  # When each box was asked for, in order of arrival.
 
 
-class System(ABC):
+class Compared(ABC):
+    """What systems with and without peers have in common."""
+
     name: ClassVar[str]
+    # Its own settings, with their defaults. `--set` changes and sweeps them.
+    parameters: ClassVar[Mapping[str, float]] = {}
     # The rings that its nodes keep: the place ring alone, or the cohort ring as well.
     rings: ClassVar[charter.Mechanism] = "paper"
     # Whether it shows the position itself and leaves the ring alone. Such systems take turns in
@@ -69,19 +87,42 @@ class System(ABC):
     shares_ring: ClassVar[bool] = False
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self.settings = settings.resolved(self.rings, self.parameters)
+
+    def weigh(self, facts: Facts, seen: Sighting, earlier: Sequence[Sighting]) -> Floats | None:
+        """Return for each user the log-likelihood of `seen`, up to a constant, had it asked.
+
+        `earlier` are the same asker's sightings so far. The lab adds the hours up, and weighs the
+        sender's address itself. The generic attackers run whether or not a system has this one.
+        """
+        return None
+
+
+class System(Compared):
+    """A mechanism that runs in the real node."""
 
     @abstractmethod
     def mechanism(self, context: MechanismContext) -> Mechanism:
         """Make one node's mechanism."""
 
-    @abstractmethod
-    def weigh(self, facts: Facts, seen: Sighting, earlier: Sequence[Sighting]) -> Floats:
-        """Return for each user the log-likelihood of `seen`, up to a constant, had it asked.
 
-        `earlier` are the same asker's sightings so far. The lab adds the hours up, and weighs the
-        sender's address itself.
-        """
+class Client(ABC):
+    """One device that has no peers. The provider does not learn its address."""
+
+    async def keep_up(self, now_s: float) -> None:  # noqa: B027 (most have no upkeep)
+        """Do what is due at this time of the experiment, whether or not anybody asks."""
+
+    @abstractmethod
+    async def ask(self, position: Point, selection: Selection, within_m: float) -> list[Feature]:
+        """Return places among which are all that match within the radius."""
+
+
+class Standalone(Compared):
+    """A system whose devices go to the provider by themselves."""
+
+    @abstractmethod
+    def client(self, provider: Provider, region: Box, random: Random) -> Client:
+        """Make one device. `region` holds all places."""
 
 
 def only(possible: NDArray[np.bool_]) -> Floats:

@@ -12,7 +12,7 @@ from math import ceil, cos, radians, sqrt
 
 from kdpnode.geometry.noise import Draw, blended, cutoff_m, noised
 from kdpnode.geometry.sphere import Box, Point, distance_m, wrap_longitude
-from kdpnode.identity.charter import DISTRICT_SHARE as DISTRICT_SHARE
+from kdpnode.identity.charter import DISTRICT_SHARE
 from kdpnode.privacy.grid import Cell, SecretGrid
 
 ROUNDING_M = 11.0  # The most that rounding moves an anchor.

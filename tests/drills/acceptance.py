@@ -9,7 +9,7 @@ from collections import Counter
 from math import tau
 
 from kdpnode.geometry.sphere import Point, travel
-from kdpnode.lab.datasets import load
+from kdpnode.lab.data.datasets import load
 from kdpnode.swarm.prepare import places_round
 from tests.support import atlas_stories, stories
 from tests.support.command import options, reporting, verdict

@@ -30,13 +30,12 @@ from kdpnode.files.city import make_city
 from kdpnode.geometry.sphere import Box
 from kdpnode.identity.authority import Authority, make_identity
 from kdpnode.identity.charter import Charter, ProviderSpec
-from kdpnode.lab.catalogue import BUILT_IN
-from kdpnode.lab.claims import TITLES
-from kdpnode.lab.comparison import Turns
-from kdpnode.lab.scores import mean_of
+from kdpnode.lab.claims import PAPERS, spread
+from kdpnode.lab.estimates import mean_of
+from kdpnode.lab.experiments.provider import CATEGORY
 from kdpnode.lab.settings import Settings
-from kdpnode.lab.stage import CATEGORY
-from kdpnode.lab.tables import spread
+from kdpnode.lab.systems.catalogue import BUILT_IN
+from kdpnode.lab.systems.turns import Turns
 from kdpnode.node.memory import Memory
 from kdpnode.node.node import Node
 from kdpnode.node.world import World
@@ -56,7 +55,7 @@ TILE_LIFE_S = 0.5  # Queries come no faster, so none finds a tile cached.
 
 
 async def serve_node(identity, charter, home, pipe):
-    systems = [BUILT_IN[name](Settings()) for name in TITLES]
+    systems = [BUILT_IN[name](Settings()) for name in PAPERS]
     with listen_on("127.0.0.1:0") as listener:
         transport = SocketTransport(identity, listener, None)
         world = World(
@@ -142,9 +141,9 @@ def main():
             wait_for(lambda ours=ours: call(ours, None).rings.place.head)
         wait_for(lambda: not problems([call(pipe, None) for pipe in pipes]), 120)
 
-        times_ms = {name: [] for name in TITLES}
+        times_ms = {name: [] for name in PAPERS}
         for _ in range(options.queries):
-            for name in random.sample(list(TITLES), len(TITLES)):
+            for name in random.sample(list(PAPERS), len(PAPERS)):
                 time.sleep(TILE_LIFE_S)
                 times_ms[name].append(call(random.choice(pipes), (name, city.spot(random))))
         cpu_s = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
@@ -153,7 +152,7 @@ def main():
     for name, times in times_ms.items():
         answered = [ms for ms in times if ms is not None]
         print(
-            f"{TITLES[name]:10} mean {spread(mean_of(answered))} ms, "
+            f"{PAPERS[name]:10} mean {spread(mean_of(answered))} ms, "
             f"median {statistics.median(answered):.0f} ms, {len(times) - len(answered)} failed"
         )
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from kdpnode.errors import BadInput
-from kdpnode.lab import readers
-from kdpnode.lab.datasets import load
+from kdpnode.lab.data import readers
+from kdpnode.lab.data.datasets import load
 
 
 def write(path, lines):

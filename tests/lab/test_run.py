@@ -1,52 +1,79 @@
 """`kdp lab run`, as a researcher uses it."""
 
+import csv
 import json
 import re
+import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
-import msgspec
 import pytest
 from click.testing import CliRunner
 
 from kdpnode.cli import lab as lab_command
 from kdpnode.cli.main import main
-from kdpnode.lab.catalogue import system_named
-from kdpnode.lab.comparison import compare
-from kdpnode.lab.datasets import load
-from kdpnode.lab.results import system_result
 from kdpnode.lab.settings import Settings, grid, varied
-from kdpnode.sim.scheduler import run_virtual
 from tests.support.programs import KDP
+from tests.support.waiting import wait_for
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 SMALL = ["lab", "run", "--data", "synthetic", "--users", "14", "--hours", "2", "--set", "k=3"]
+SWEEP = [*SMALL, "--mechanism", "grid_cloak:GridCloak", "--set", "side_degrees=0.01,0.1"]
 
 
-def test_an_outside_mechanism_runs_in_a_sweep_that_its_seed_repeats(tmp_path, monkeypatch):
-    options = ["--mechanism", "grid_cloak:GridCloak", "--set", "alpha=2,6", "--workers", "2"]
-    command = [*KDP, *SMALL, *options, "--out", tmp_path, "--json"]
-    done = subprocess.run(command, cwd=EXAMPLES, capture_output=True, text=True)
+def kdp(*args):
+    return subprocess.run([*KDP, *args], cwd=EXAMPLES, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    out = tmp_path_factory.mktemp("swept")
+    done = kdp(*SWEEP, "--out", out, "--json")
     assert done.returncode == 0, done.stderr
-    results = json.loads((tmp_path / "results.json").read_text())
-    assert results == json.loads(done.stdout)
-    assert results["swept"] == ["alpha"]
-    for system in results["systems"]:
-        assert (system["name"], system["failed_queries"], system["wrong_answers"]) == ("grid", 0, 0)
-        assert system["dr"][-1]["value"] > 0.5
+    assert json.loads(done.stdout) == json.loads((out / "results.json").read_text())
+    return out
 
-    page = (tmp_path / "report.html").read_text()
+
+def test_an_outside_mechanism_sweeps_its_own_parameter(swept):
+    results = json.loads((swept / "results.json").read_text())
+    fine, coarse = (system["score"]["dr_without_sender"][0] for system in results["systems"])
+    assert results["swept"] == ["side_degrees"] and fine["value"] > coarse["value"]
+
+    page = (swept / "report.html").read_text()
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
-    assert {path.stem for path in tmp_path.glob("*.png")} == {"figure5", "figure6", "sweep"}
+    assert {path.stem for path in swept.glob("*.png")} == {"figure5", "figure6", "sweep"}
 
-    monkeypatch.syspath_prepend(EXAMPLES)
-    system, settings = system_named("grid_cloak:GridCloak"), Settings(k=3, alpha=2)
-    people = load("synthetic", users=14, hours=2, seed=0, always_on=True)
-    again = system_result(
-        system(settings), run_virtual(compare, [system], people, settings, 0, lambda: None)
-    )
-    assert json.loads(msgspec.json.encode(again)) == results["systems"][0]
+
+def test_an_interrupted_run_resumes_to_the_same_results(swept, tmp_path):
+    command = [*KDP, *SWEEP, "--workers", "1", "--out", tmp_path]
+    with subprocess.Popen(command, cwd=EXAMPLES, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: list(tmp_path.glob("runs/*.json")), 60)
+        process.send_signal(signal.SIGINT)
+        assert "--resume" in process.communicate()[1] and process.returncode == 130
+    assert "unfinished" in run("lab", "report", tmp_path).stderr
+    assert "already holds a run" in run(*SMALL, "--out", tmp_path).stderr
+    assert "differs from this one in: --mech" in run(*SMALL, "--out", tmp_path, "--resume").stderr
+
+    kept_at = (kept := tmp_path / "runs" / "lab-0.json").stat().st_mtime_ns
+    done = kdp(*SWEEP, "--out", tmp_path, "--resume")
+    assert done.returncode == 0 and kept.stat().st_mtime_ns == kept_at
+    assert (tmp_path / "results.json").read_bytes() == (swept / "results.json").read_bytes()
+
+
+def test_results_are_redrawn_and_exported_with_names_as_text(swept, tmp_path):
+    shutil.copy(swept / "results.json", results := tmp_path / "results.json")
+    results.write_text(results.read_text().replace('"grid"', '"=<b>$_$"'))
+    assert run("lab", "report", tmp_path).exit_code == run("lab", "export", tmp_path).exit_code == 0
+
+    assert "=&lt;b&gt;$_$" in (page := (tmp_path / "report.html").read_text()) and "<b>" not in page
+    with (tmp_path / "export" / "hourly.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == 4 and rows[0]["System"].startswith("'=<b>")
+    assert float(rows[0]["DR low"]) <= float(rows[0]["DR"]) <= float(rows[0]["DR high"])
+    assert r"=$<$b$>$\$\_\$ side\_degrees" in (tmp_path / "export" / "risks.tex").read_text()
+    assert (tmp_path / "export" / "figure6.pdf").read_bytes().startswith(b"%PDF")
 
 
 def run(*args):
@@ -60,8 +87,10 @@ def run(*args):
         (["--set", "slots=two"], "bad value for slots"),
         (["--set", "slots=0"], "slots must be between 1 and 64"),
         (["--set", "K=4"], "k is set twice"),
+        (["--set", "accuracy_m=nan"], "bad value for accuracy_m"),
+        (["--set", "accuracy_m=5"], "accuracy_m must be between"),
         (["--users", "3"], "more than 3 users"),
-        (["--mechanism", "tor"], "unknown mechanism 'tor'"),
+        (["--mechanism", "vpn"], "unknown mechanism 'vpn'"),
         (["--mechanism", "no_such_module:X"], "No module named 'no_such_module'"),
         (["--mechanism", "json:loads"], "not a subclass"),
         (["--set", "r=50,100", "--experiment", "home"], "a sweep runs the comparison alone"),

@@ -1,4 +1,4 @@
-"""The five systems run through real messages, and their attackers are sound."""
+"""The systems run through real messages, their attackers are sound, and none can cheat."""
 
 from functools import cache
 
@@ -6,62 +6,124 @@ import numpy as np
 import pytest
 import trio
 
-from kdpnode.geometry.sphere import Point, distance_m
-from kdpnode.lab import geo
-from kdpnode.lab.catalogue import BUILT_IN
-from kdpnode.lab.cohorts import Cohorts
-from kdpnode.lab.comparison import compare
-from kdpnode.lab.datasets import load
-from kdpnode.lab.nutpp import SORTS, FullSort
-from kdpnode.lab.scores import attack
+from kdpnode.errors import BadInput, TooFewPeers
+from kdpnode.geometry.sphere import Point
+from kdpnode.lab.attacks.naming import OWN
+from kdpnode.lab.data.datasets import load
+from kdpnode.lab.experiments import comparison, upkeep
+from kdpnode.lab.experiments.record import Record
 from kdpnode.lab.settings import Settings
-from kdpnode.privacy.anchor import margin_m
-from kdpnode.privacy.cohort import Cohort
-from kdpnode.privacy.notes import anchor_in
+from kdpnode.lab.system import System
+from kdpnode.lab.systems import geo
+from kdpnode.lab.systems.catalogue import BUILT_IN
+from kdpnode.lab.systems.nutpp import SORTS, FullSort
+from kdpnode.privacy.paper import Paper
 from kdpnode.schema import Query
 from kdpnode.sim.scheduler import run_virtual
 from kdpnode.sim.simulation import Setup, simulate
-from kdpnode.wire.queries import Fetch, NoisePoint, Outcome
+from kdpnode.wire.queries import NoisePoint
 
 SETTINGS = Settings(k=5, alpha=3, askers=8, timed=1)
-ON_THE_PLACE_RING = tuple(BUILT_IN[name] for name in ("mobihide", "geo", "paper", "nutpp"))
+USERS = 30
+
+
+def no_tick():
+    pass
+
+
+class Exact(Paper):
+    async def group(self, position):
+        return (NoisePoint(position, 0, None),)
+
+
+class Failing(Paper):
+    async def group(self, position):
+        raise TooFewPeers("nobody is here")
+
+
+class Careless(Exact):
+    async def ask(self, query, search):
+        return await super().ask(Query(filter={"category": "none"}, within_m=1000), search)
+
+
+def lazily_attacked(kind):
+    class Plugged(System):
+        name, shares_ring = kind.__name__, True
+
+        def mechanism(self, context):
+            return kind(context)
+
+        def weigh(self, facts, seen, earlier):
+            return np.zeros(len(facts.ids))
+
+    return Plugged
+
+
+def people():
+    return load("synthetic", users=USERS, hours=3, seed=1, always_on=True)
 
 
 @cache
-def played(*systems):
-    people = load("synthetic", users=30, hours=3, seed=1, always_on=True)
-    return run_virtual(compare, systems, people, SETTINGS, 1, lambda: None)
+def on_the_place_ring():
+    kinds = [BUILT_IN[name] for name in ("mobihide", "geo", "paper", "nutpp")]
+    kinds += map(lazily_attacked, (Exact, Failing, Careless))
+    records = [Record.blank(kind(SETTINGS), USERS) for kind in kinds]
+    run_virtual(comparison.play, records, people(), 1, no_tick)
+    return {record.system.name: record for record in records}
 
 
-def dr(system, record):
-    return attack(system(SETTINGS), record).without_sender.mean(axis=1)
+@cache
+def result(name):
+    if name in ("cohort", "tor", "offline"):
+        return comparison.run([BUILT_IN[name]], people(), SETTINGS, 1, no_tick).systems[0]
+    return on_the_place_ring()[name].result()
 
 
-def test_every_system_answers_exactly():
-    for record in (played(*ON_THE_PLACE_RING), played(Cohorts)):
-        assert record.failed.total() == record.wrong.total() == 0
-        assert all(len(timed) == 3 for timed in record.timed.values())
-        assert all(query.requests for timed in record.timed.values() for query in timed)
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_system_answers_exactly_and_only_an_atlas_or_a_map_asks_nothing(name):
+    found = result(name)
+    assert found.queries >= 24 and (found.failed_queries, found.wrong_answers) == (0, 0)
+    silent = name in ("cohort", "offline")
+    assert (found.score.provider_requests.value == 0) == silent
+    assert (found.score.dr[-1].value == pytest.approx(1 / USERS, abs=1e-4)) == silent
+
+
+def test_a_lazy_attacker_does_not_flatter_its_mechanism():
+    score = result("Exact").score
+    assert score.dr_without_sender[0].value == 1
+    assert score.last_dr_by_attacker[OWN].value < 0.5
+
+
+def test_failed_or_wrong_answers_get_no_score():
+    failing, careless = result("Failing"), result("Careless")
+    assert (failing.score, failing.first_failure) == (None, "nobody is here")
+    assert careless.score is None and careless.wrong_answers
+
+
+def test_an_attacker_that_returns_nonsense_is_refused(monkeypatch):
+    record = on_the_place_ring()["Exact"]
+    monkeypatch.setattr(record.system, "weigh", lambda *_: np.full(USERS, np.nan))
+    with pytest.raises(BadInput, match="one number for each user"):
+        record.result()
 
 
 def test_mobihide_hides_one_query_among_k_and_the_attacker_never_loses_the_asker():
-    record, system = played(*ON_THE_PLACE_RING), BUILT_IN["mobihide"](SETTINGS)
-    for asker, series in zip(record.askers, record.series["mobihide"], strict=True):
+    record = on_the_place_ring()["mobihide"]
+    for asker, series in enumerate(record.series):
         for seen in series:
-            possible = system.weigh(record.facts[seen.hour], seen, []) >= 0
+            possible = record.system.weigh(record.facts[seen.hour], seen, []) >= 0
             assert possible[asker]
             assert SETTINGS.k <= possible.sum() < 2 * SETTINGS.k
 
 
 def test_the_papers_mechanism_falls_to_one_query():
-    assert dr(BUILT_IN["paper"], played(*ON_THE_PLACE_RING))[0] > 0.8
+    assert result("paper").score.dr_without_sender[0].value > 0.8
 
 
 def test_geo_reuses_reports_and_its_attacker_beats_a_blind_guess():
-    record = played(*ON_THE_PLACE_RING)
-    reports = [{seen.probes[0].centre for seen in series} for series in record.series["geo"]]
-    assert min(map(len, reports)) == 1
-    assert dr(geo.Geo, record)[-1] > 3 / 30
+    series = on_the_place_ring()["geo"].series
+    assert min(len({seen.probes[0].centre for seen in each}) for each in series) == 1
+    assert result("geo").score.last_dr_by_attacker[OWN].value > 3 / USERS
 
 
 def test_geos_budget_pays_for_seventeen_fresh_reports_or_twelve_after_failed_tests():
@@ -73,55 +135,14 @@ def test_geos_budget_pays_for_seventeen_fresh_reports_or_twelve_after_failed_tes
         assert paid == steps
 
 
-def test_the_attacker_finds_the_cohort_and_nothing_more():
-    record = played(Cohorts)
-    named = attack(Cohorts(SETTINGS), record)
-    heads = record.facts[0].heads
-    sizes = np.array([(heads == heads[asker]).sum() for asker in record.askers])
-    assert sizes.min() >= SETTINGS.k
-    assert named.chances[-1] == pytest.approx(1 / sizes)
-
-
-class OwnProbeFirst(Cohort):
-    """Broken: the head fetches the asker's own tiles before the others'."""
-
-    def __init__(self, parts):
-        super().__init__(parts)
-
-        async def fetch(sender, request):
-            return await parts.search.outcome(request.question, request.group, None)
-
-        parts.peers.handle(Fetch, fetch)
-
-    async def ask(self, question):
-        state = self.ring.state
-        own = NoisePoint(anchor_in(state.me.note), margin_m(SETTINGS.privacy_radius_m), None)
-        await state.peers.call(state.view.head, Fetch(question, (own,)), Outcome)
-        return await super().ask(question)
-
-
-class Broken(Cohorts):
-    def mechanism(self, parts):
-        return OwnProbeFirst(parts)
-
-
-def test_the_attacker_catches_a_cohort_that_sends_the_askers_probe_first():
-    assert dr(Cohorts, played(Cohorts)).max() <= 1 / SETTINGS.k
-    assert dr(Broken, played(Broken))[-1] > 1.5 / SETTINGS.k
-
-
-@pytest.mark.parametrize("fault", ["first", "left out"])
-def test_the_attacker_catches_a_fault_in_the_probes(fault):
-    record, system = played(Cohorts), Cohorts(SETTINGS)
-    facts, caught = record.facts[0], 0
-    for asker, series in zip(record.askers, record.series["cohort"], strict=True):
-        probes = series[0].probes
-        own = min(probes, key=lambda p: distance_m(p.centre, facts.anchors.points[asker]))
-        rest = [probe for probe in probes if probe != own]
-        seen = series[0]._replace(probes=[own, *rest] if fault == "first" else rest)
-        weights = system.weigh(facts, seen, [])
-        caught += np.flatnonzero(weights == weights.max()).tolist() == [asker]
-    assert caught >= len(record.askers) / 2
+def test_an_atlas_pays_by_the_day_and_the_paper_by_the_query():
+    [atlas], [paper] = (
+        upkeep.run(BUILT_IN[name], 3, Settings(k=2), 0, no_tick).upkeep
+        for name in ("cohort", "paper")
+    )
+    assert atlas.query.bytes.value == paper.still.requests.value == 0
+    assert paper.query.bytes.value > 0 < atlas.still.requests.value < atlas.driving.requests.value
+    assert atlas.failed_queries == atlas.wrong_answers == 0
 
 
 async def test_without_utpp_one_move_gives_every_user_a_new_rank(autojump_clock):
@@ -132,10 +153,10 @@ async def test_without_utpp_one_move_gives_every_user_a_new_rank(autojump_clock)
         mover = sim.devices[3]
         for device in sim.devices:
             device.node.mechanism.rank = None
-        sorts = mover.node.peers.counters[SORTS]
+        sorts = mover.node.counters[SORTS]
 
         mover.node.move(Point(10.0301, 20))
         await mover.node.query(Query(within_m=500))
 
-        assert mover.node.peers.counters[SORTS] == sorts + 1
+        assert mover.node.counters[SORTS] == sorts + 1
         assert sorted(device.node.mechanism.rank for device in sim.devices) == list(range(12))

@@ -1,0 +1,1 @@
+"""Attackers. Each is a plain function of what its position lets it see."""

@@ -1,0 +1,1 @@
+"""The lab's users: real and made-up tracks, hour by hour."""

@@ -1,0 +1,1 @@
+"""Simulations that record what happened, and score it."""

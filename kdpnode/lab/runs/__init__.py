@@ -1,0 +1,1 @@
+"""Plan a run, carry it out in worker processes, and keep what is finished."""
