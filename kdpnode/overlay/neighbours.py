@@ -1,6 +1,7 @@
 """Ask what became of the cluster that a pointer names."""
 
 from contextlib import suppress
+from hashlib import sha256
 from typing import NamedTuple
 
 import trio
@@ -10,10 +11,12 @@ from kdpnode.overlay import detour
 from kdpnode.overlay.state import RingState
 from kdpnode.overlay.views import sound
 from kdpnode.tasks import first_answer
-from kdpnode.transport.channel import CallFailed
-from kdpnode.wire.links import ANYONE, Contact
+from kdpnode.transport.channel import CallFailed, Declined
+from kdpnode.wire.codec import Message, pack
+from kdpnode.wire.links import ANYONE, Contact, Ok
 from kdpnode.wire.rings import Describe, Pointer, View
 
+MAX_KNOWN = 16
 DETOUR_S = 0.5  # A dial that takes longer goes on, and serves the next attempt.
 
 
@@ -25,6 +28,7 @@ class Report(NamedTuple):
 class Neighbours:
     def __init__(self, state: RingState) -> None:
         self._state = state
+        self._known: dict[bytes, View] = {}  # By who gave it, oldest first.
         state.peers.handle(Describe, self._on_describe, state.name)
 
     async def describe(self, pointer: Pointer) -> Report | None:
@@ -37,7 +41,7 @@ class Neighbours:
                 return None
             asked.add(contact.id)
             with suppress(CallFailed):
-                view = await self._state.peers.call(contact, Describe(self._state.name), View)
+                view = await self._view_of(contact)
                 report = Report(view, view.head.id == contact.id)
                 if self._believable(report):
                     reports.append(report)
@@ -61,13 +65,27 @@ class Neighbours:
 
         async def ask(contact: Contact) -> View | None:
             with suppress(CallFailed):
-                view = await state.peers.call(contact, Describe(state.name), View)
+                view = await self._view_of(contact)
                 agrees = (view.head.id, view.start) == (head, cluster.start)
                 return view if agrees and sound(view, state.rules) else None
             return None
 
         members = (c for c in cluster.contacts if c.id not in (head, ANYONE))
         return await first_answer(ask, state.peers.likeliest_first(members))
+
+    async def _view_of(self, peer: Contact) -> View:
+        """Heads ask their neighbours every few seconds, and mostly nothing has changed."""
+        known = self._known.pop(peer.id, None)
+        request = Describe(self._state.name, _digest(known) if known else b"")
+        reply = await self._state.peers.call(peer, request, Message)
+        view = known if isinstance(reply, Ok) else reply
+        if not isinstance(view, View):
+            raise Declined("it replied with no view")
+        if self._state.headed:
+            self._known[peer.id] = view
+            if len(self._known) > MAX_KNOWN:
+                del self._known[next(iter(self._known))]
+        return view
 
     async def _detour(self, member: Contact, head: Contact) -> bool:
         """Link through `member` with its head, if that could not be dialled."""
@@ -85,5 +103,10 @@ class Neighbours:
             return False
         return report.first_hand or not (state.view and state.view.owns(report.view.start))
 
-    def _on_describe(self, sender: Credential, request: Describe) -> View:
-        return self._state.shown_to_anyone()
+    def _on_describe(self, sender: Credential, request: Describe) -> View | None:
+        view = self._state.shown_to_anyone()
+        return None if request.known == _digest(view) else view
+
+
+def _digest(view: View) -> bytes:
+    return sha256(pack(view)).digest()[:8]

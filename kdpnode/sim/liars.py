@@ -56,7 +56,8 @@ class Usurper:
             return self._claims.get(state.name) or state.view_or_decline()
 
         def admit(sender: Credential, join: rings.Join) -> View:
-            self.joined.add(sender.id)
+            if not state.headed:  # Or its turn has come meanwhile.
+                self.joined.add(sender.id)
             return replace(claim(), members=(state.me, join.member))
 
         state.peers.handle(rings.Describe, claim, state.name)

@@ -161,9 +161,13 @@ class Suspect(Message, frozen=True):
 
 
 class Describe(Message, frozen=True):
-    """Asks a peer for its view, with the roster cut to the first few in the succession."""
+    """Asks a peer for its view, with the roster cut to the first few in the succession.
+
+    The reply is `Ok` if `known` is the digest of that view.
+    """
 
     ring: RingName
+    known: Annotated[bytes, Meta(max_length=8)] = b""
 
 
 class Precede(Message, frozen=True):
