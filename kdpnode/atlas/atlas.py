@@ -213,8 +213,8 @@ class Atlas:
             self._drop_void()
             if await self.store.scrub():
                 self._replan()
-            await self._tidy()
             await trio.sleep(self.context.timing.scrub_s)
+            await self._tidy()
 
     def _drop_void(self) -> None:
         """Forget what is too old or revoked, and the manifests of tiles that are out of reach."""
@@ -227,7 +227,7 @@ class Atlas:
             self._replan()
 
     async def _tidy(self) -> None:
-        await self.store.tidy({p.digest for tile, _ in self.plan.steps for p in tile.parts})
+        await self.store.tidy(step.manifest for step in self.plan.steps)
 
     def size_bytes(self) -> int:
         return size_bytes(self.store)

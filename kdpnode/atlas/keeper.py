@@ -1,5 +1,6 @@
 """A node as keeper: which regions it keeps for the network, and what it tells whom of them."""
 
+from contextlib import suppress
 from typing import NoReturn
 
 import trio
@@ -7,6 +8,7 @@ import trio
 from kdpnode.atlas.context import AtlasContext
 from kdpnode.atlas.fetcher import Fetcher
 from kdpnode.atlas.layers import keepers_among, name_of, region_key, source_of
+from kdpnode.atlas.lookup import find_keepers
 from kdpnode.atlas.refresher import Refresher
 from kdpnode.atlas.region import Region
 from kdpnode.atlas.store import TileStore, size_bytes
@@ -14,11 +16,13 @@ from kdpnode.atlas.transfer import chunk_from
 from kdpnode.geometry.grid import Square
 from kdpnode.identity.certificates import Credential
 from kdpnode.schema import KeeperStatus
-from kdpnode.transport.channel import Declined
-from kdpnode.wire.limits import REGION_LEVEL
-from kdpnode.wire.tiles import FindKeepers, GetFromKeeper, Keepers, Manifest, Want
+from kdpnode.transport.channel import CallFailed, Declined
+from kdpnode.wire.limits import KEEPERS, REGION_LEVEL
+from kdpnode.wire.links import Ok
+from kdpnode.wire.tiles import FindKeepers, GetFromKeeper, Handover, Keepers, Manifest, Want
 
 MAX_REGIONS = 1024
+HANDOVER_DELAYS_S = (0.05, 0.2, 0.5, 2.0, 10.0)  # Before each try, while the ring settles.
 
 
 class Keeper:
@@ -31,6 +35,7 @@ class Keeper:
         self._cohort: object = None
         context.peers.handle(FindKeepers, self._on_find_keepers)
         context.peers.handle(Want, self._on_want)
+        context.peers.handle(Handover, self._on_handover)
         context.peers.handle(GetFromKeeper, lambda _, request: chunk_from(store, request.span))
 
     async def run(self, *, task_status: trio.TaskStatus[None]) -> NoReturn:
@@ -85,16 +90,33 @@ class Keeper:
         if view is None:  # Between two cohorts, most likely with the same keepers.
             return
         for key, region in self.regions.items():
-            # A cohort with no willing member leaves its regions to the next, if heads ask.
-            if me in region.keepers() and (view.owns(key) or region.subscribers):
+            if me in region.keepers():
                 self._start(region)
             elif refresher := self._refreshers.pop(key, None):
                 refresher.life.cancel()
                 region.dismiss()
+                self._nursery.start_soon(self._hand_over, region)
+
+    async def _hand_over(self, region: Region) -> None:
+        """A split, or several newcomers, can replace all of a region's keepers at once."""
+        layers = tuple(layer.source.name for layer in region.layers.values() if layer.tiles())
+        request, peers = Handover(region.provider, region.square, layers), self._context.peers
+        for delay_s in HANDOVER_DELAYS_S if layers else ():
+            await trio.sleep(delay_s)
+            if region.key in self._refreshers:
+                return
+            with suppress(CallFailed):
+                keepers, _ = await find_keepers(self._context, region.provider, region.square)
+                region.successors = {keeper.id for keeper in keepers}
+                if peers.me.id not in region.successors:
+                    for keeper in keepers:
+                        await peers.call(keeper, request, Ok)
+                    return
 
     def _start(self, region: Region) -> None:
         region.alarm.ring()
         if region.key not in self._refreshers:
+            region.successors = set()
             self._refreshers[region.key] = refresher = Refresher(region, self._fetcher)
             self._nursery.start_soon(refresher.run)
 
@@ -143,19 +165,40 @@ class Keeper:
         return Keepers(tuple(member.contact for member in keepers if member.contact.address))
 
     def _on_want(self, sender: Credential, want: Want) -> None:
-        key, view = self._key(want), self._context.cohort.state.view_or_decline()
-        keepers = [member.id for member in keepers_among(view.members, key)]
-        if self._context.peers.me.id not in keepers or (
-            want.as_keeper and sender.id not in keepers
+        key = self._key(want)
+        if want.as_keeper and key in self.regions and sender.id in self.regions[key].successors:
+            self.regions[key].subscribe(sender.id, want)
+            return
+        if want.as_keeper and (
+            sender.id not in self._keepers(key) or not (want.layers or key in self.regions)
         ):
-            raise Declined("that is not among the region's keepers")
-        if key not in self.regions and (not want.layers or len(self.regions) >= MAX_REGIONS):
-            raise Declined("this keeper has nothing of that region")
-        region = self.regions.get(key) or self._region(want.provider, want.region)
+            raise Declined("this peer has nothing of that region for the sender")
+        region = self._kept(want, borrowed=want.borrowed)
         region.subscribe(sender.id, want)
         self._start(region)
 
-    def _key(self, request: FindKeepers | Want) -> bytes:
+    def _on_handover(self, sender: Credential, request: Handover) -> None:
+        region = self._kept(request)
+        for name in request.layers:
+            region.layer(name)
+        if len(region.predecessors) < 2 * KEEPERS:
+            region.predecessors.add(sender.id)
+        self._start(region)
+
+    def _keepers(self, key: bytes) -> list[bytes]:
+        view = self._context.cohort.state.view_or_decline()
+        return [member.id for member in keepers_among(view.members, key) if view.owns(key)]
+
+    def _kept(self, request: Want | Handover, *, borrowed: bool = False) -> Region:
+        key = self._key(request)
+        me = self._context.cohort.state.me
+        if me.id not in self._keepers(key) and not (borrowed and me.willing):
+            raise Declined("this peer is not among the region's keepers")
+        if key not in self.regions and len(self.regions) >= MAX_REGIONS:
+            raise Declined("this keeper has too many regions")
+        return self.regions.get(key) or self._region(request.provider, request.region)
+
+    def _key(self, request: FindKeepers | Want | Handover) -> bytes:
         charter = self._context.charter()
         known = any(spec.name == request.provider for spec in charter.providers)
         if request.region.level != REGION_LEVEL or not known:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from kdpnode.atlas.areas import Area
-from kdpnode.atlas.catalogue import Catalogue
+from kdpnode.atlas.catalogue import Catalogue, touches
 from kdpnode.atlas.store import size_bytes
 from kdpnode.geometry.grid import gap_m, squares_under
 from kdpnode.wire.limits import REGION_LEVEL
@@ -68,7 +68,7 @@ def to_drop(
     """
     counted: dict[bytes, int] = {}
     budget_bytes -= sum(_count(step.manifest, counted) for step in plan.steps)
-    if size_bytes(held) <= budget_bytes:
+    if size_bytes(held) <= budget_bytes and not plan.cut_at_m:
         return set()
     planned: defaultdict[bytes, Catalogue] = defaultdict(Catalogue)
     for manifest, _ in plan.steps:
@@ -81,7 +81,11 @@ def to_drop(
     spare = [tile for tile in held if not planned[tile.layer].touching(tile.square)]
     for tile in sorted(spare, key=lambda tile: (apart_m(tile), tile.square)):
         budget_bytes -= _count(tile, counted)
-        if budget_bytes < 0:
+        # Past the end of an area that is cut short, a tile would never be refreshed.
+        cut_off = (
+            a.source.key == tile.layer and touches(tile.square, a.disc) for a in plan.cut_at_m
+        )
+        if budget_bytes < 0 or any(cut_off):
             dropped.add(tile.signature)
     return dropped
 

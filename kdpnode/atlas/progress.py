@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from msgspec.structs import astuple
+
 from kdpnode.atlas.areas import Area
 from kdpnode.atlas.atlas import Atlas
 from kdpnode.atlas.catalogue import touches
@@ -63,8 +65,6 @@ def layer_status(atlas: Atlas, area: Area, waiting: str | None) -> LayerStatus:
     reason = progress.failure or own_hindrance(atlas)
     if progress.held_m >= area.disc.radius_m:
         state = "complete"
-        if not any(tile.places for tile in tiles):
-            reason = reason or f"provider {area.source.name.provider} has no such data round here"
     elif progress.held_m >= progress.limit_m:
         state, reason = "cut-short", progress.cut_short
     elif waiting and not atlas.downloading:
@@ -91,4 +91,5 @@ def layer_status(atlas: Atlas, area: Area, waiting: str | None) -> LayerStatus:
         stale=any(now > tile.fetched_at + tile.fresh_s for tile in tiles),
         left_out=sum(tile.left_out for tile in replies),
         left_out_examples=[text for tile in replies for text in tile.left_out_examples][:5],
+        squares=[astuple(square.box) for square in sorted({tile.asked for tile in tiles})],
     )

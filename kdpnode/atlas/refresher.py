@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from kdpnode.atlas.fetcher import Fetcher, Tiles
 from kdpnode.atlas.kept_layer import KeptLayer
 from kdpnode.atlas.region import Region
-from kdpnode.atlas.replica import Replica
+from kdpnode.atlas.replica import GIVE_UP_S, Replica
 from kdpnode.atlas.schedule import Job, next_holder, patience_s
 from kdpnode.errors import KdpError, ProviderFailed
 from kdpnode.geometry.grid import FINEST_LEVEL, Square
@@ -21,6 +21,7 @@ from kdpnode.wire.tiles import Manifest, Turn
 log = logging.getLogger(__name__)
 
 MAX_RUNNING = 8  # Jobs handed to the fetcher at once. The rest wait, so that ranks can change.
+HANDOVER_S = 1.0
 
 
 class Refresher:
@@ -56,7 +57,7 @@ class Refresher:
             for scope in self._running.values():
                 scope.cancel()
         if not all(replica.settled for replica in self._replicas.values()):
-            return inf
+            return GIVE_UP_S
         every = self._jobs(now)
         due = [(layer, job) for layer, job in every if job.due_at(timing.refresh_share) <= now]
         later_s = (job.due_at(timing.refresh_share) - now for _, job in every)
@@ -68,11 +69,17 @@ class Refresher:
         return min(wait_s, self._fetch(due, keepers) if self._has_turn() else self._wait(keepers))
 
     def _follow(self, others: list[bytes]) -> None:
-        for peer in [peer for peer in self._replicas if peer not in others]:
+        """Copy from the other keepers for good, and from each former one once."""
+        region = self._region
+        region.predecessors -= {p for p, r in self._replicas.items() if r.former and r.settled}
+        former = dict.fromkeys(sorted(region.predecessors), True) | dict.fromkeys(others, False)
+        for peer in [
+            peer for peer, each in self._replicas.items() if former.get(peer) != each.former
+        ]:
             self._replicas.pop(peer).life.cancel()
-        for peer in others:
+        for peer in former:
             if peer not in self._replicas:
-                self._replicas[peer] = Replica(self._region, peer)
+                self._replicas[peer] = Replica(region, peer, former=former[peer])
                 self._nursery.start_soon(self._replicas[peer].run)
 
     def _jobs(self, now: float) -> list[tuple[KeptLayer, Job]]:
@@ -90,13 +97,18 @@ class Refresher:
         return self._region.turn is not None and self._region.turn.holder == self._me
 
     def _heard(self) -> list[bytes]:
-        return [peer for peer, replica in self._replicas.items() if replica.heard]
+        return [
+            peer for peer, replica in self._replicas.items() if replica.heard and not replica.former
+        ]
 
     def _wait(self, keepers: list[bytes]) -> float:
         """Take the turn if its holder has gone, or has left due work undone for too long."""
         turn = self._region.turn
         heard = turn is not None and turn.holder in self._heard()
         since = max(self._due_since, self._region.progress_at)
+        if turn is None:  # In a cohort that has just changed, a former keeper may yet speak up.
+            changed_at = self._context.cohort.state.resized_at
+            since = max(since, min(since, changed_at) + HANDOVER_S)
         left_s = since + patience_s(turn, keepers, self._me, heard=heard) - trio.current_time()
         if left_s > 0:
             return max(left_s, 0.01)

@@ -1,7 +1,6 @@
 """One provider's tiles in one region, as one of their keepers holds and serves them."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import trio
 
@@ -15,8 +14,6 @@ from kdpnode.tasks import Alarm
 from kdpnode.wire.limits import MAX_LAYERS, MAX_TROUBLES
 from kdpnode.wire.tiles import LayerName, Manifest, Report, Trouble, Turn, Want, Wanted
 
-_Subscribed: TypeAlias = dict[Subscriber, Want]
-
 
 class Region:
     def __init__(
@@ -29,15 +26,20 @@ class Region:
         self.key = region_key(context.charter(), provider, square)
         self.layers: dict[bytes, KeptLayer] = {}
         self.turn: Turn | None = None
-        self.subscribers: _Subscribed = {}
+        self.subscribers: dict[Subscriber, Want] = {}
+        self.predecessors: set[bytes] = set()  # Former keepers that offer what they hold.
+        self.successors: set[bytes] = set()  # The keepers to whom this node has offered that.
         self.progress_at = trio.current_time()  # When a tile last came, or the turn last moved.
         self.alarm = Alarm()  # Rung whenever there may be work.
         self.copying = trio.Lock()
 
     def keepers(self) -> list[bytes]:
-        """Return their ids, in order, as this node's own cohort has them."""
+        """Return their ids, in order, as this node knows them. A borrowed keeper works alone."""
         view = self.context.cohort.state.view
-        return [member.id for member in keepers_among(view.members, self.key)] if view else []
+        if view and view.owns(self.key):
+            return [member.id for member in keepers_among(view.members, self.key)]
+        borrowed = any(want.borrowed for want in self.subscribers.values())
+        return [self.context.peers.me.id] if borrowed else []
 
     def tiles(self) -> list[Manifest]:
         return [manifest for layer in self.layers.values() for manifest in layer.tiles()]

@@ -1,10 +1,12 @@
 """Copy a region's tiles from its other keepers, so that a keeper's death costs no fetch."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, NoReturn
+from math import inf
+from typing import NoReturn
 
 import trio
 
+from kdpnode.atlas.region import Region
 from kdpnode.atlas.subscription import RETRY_S, Subscription, fingerprints
 from kdpnode.atlas.transfer import Downloader, Holder
 from kdpnode.errors import KdpError
@@ -13,14 +15,14 @@ from kdpnode.transport.channel import Declined
 from kdpnode.wire.links import Contact
 from kdpnode.wire.tiles import FindKeepers, GetFromKeeper, Keepers, Manifest, Report, Want, Wanted
 
-if TYPE_CHECKING:
-    from kdpnode.atlas.region import Region
+GIVE_UP_S = 2.0  # While a cohort changes, another keeper may refuse for a moment.
 
 
 class Replica:
-    """A subscription to one other keeper."""
+    """A subscription to one other keeper, or to a `former` one."""
 
-    def __init__(self, region: "Region", peer: bytes) -> None:
+    def __init__(self, region: Region, peer: bytes, *, former: bool) -> None:
+        self.former = former
         self.life = trio.CancelScope()
         self.subscription = Subscription(region.context.subscriptions, self)
         self._region = region
@@ -31,12 +33,13 @@ class Replica:
 
     @property
     def heard(self) -> bool:
-        return self.subscription.caught_up and not self.subscription.failed
+        return self.subscription.caught_up and self.subscription.failing_since == inf
 
     @property
     def settled(self) -> bool:
         """Whether all that the other keeper has is here, or cannot be had."""
-        return not self._pending and (self.subscription.caught_up or self.subscription.failed)
+        lost = trio.current_time() > self.subscription.failing_since + GIVE_UP_S
+        return not self._pending and (self.heard or lost)
 
     async def run(self) -> None:
         with self.life:
@@ -47,6 +50,8 @@ class Replica:
     async def servers(self) -> list[Contact]:
         region = self._region
         peers, view = region.context.peers, region.context.cohort.state.view
+        if self.former:
+            return [Contact(self._peer, "")] if peers.link(self._peer) else []
         if view is None:
             raise Declined("this node has no cohort")
         keepers = await peers.call(view.head, FindKeepers(region.provider, region.square), Keepers)
@@ -60,6 +65,9 @@ class Replica:
 
     def take(self, manifests: list[Manifest], report: Report | None) -> None:
         ours = (manifest for manifest in manifests if manifest.region == self._region.square)
+        if self.former:  # Anyone can claim to be one, so its own word counts for nothing.
+            ours = (manifest for manifest in ours if manifest.keeper != self._peer)
+            report = report and Report(wants=report.wants)
         self._pending.update((manifest.fingerprint, manifest) for manifest in ours)
         self._alarm.ring()
         self._region.hear(self._peer, report)

@@ -6,9 +6,10 @@ written before its manifest.
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import accumulate
 
 import trio
 
@@ -27,6 +28,7 @@ FORMAT = 1
 SCRUB_BYTES = 2 << 20  # Checked in each round but the first, which checks all.
 
 _PART, _MANIFEST = ".part", ".manifest"
+_BLOCK_BYTES = 4096
 
 
 class _Stored(Record, frozen=True):
@@ -44,7 +46,7 @@ class TileStore:
         self._offload = offload
         self._files: set[str] = set()
         self._names: dict[bytes, str] = {}  # Of each manifest's file, by its signature.
-        self._unchecked: list[bytes] | None = None
+        self._unchecked: list[Manifest] | None = None
         self._lock = trio.Lock()
         self.read_lately = lru_cache(maxsize=2)(self.read)  # A large part goes in many chunks.
         try:
@@ -122,54 +124,50 @@ class TileStore:
             self.layers[manifest.layer].discard(manifest)
         return dropped
 
-    async def tidy(self, spare: Container[bytes] = ()) -> None:
-        """Remove the files that no tile needs, but for the parts in `spare`."""
+    async def tidy(self, spare: Iterable[Manifest] = ()) -> None:
+        """Remove the files that no tile needs, but for the parts of those in `spare`."""
         async with self._lock:
-            self._names = {each.signature: self._names[each.signature] for each in self}
-            needed = {part.digest.hex() + _PART for each in self for part in each.parts}
-            unneeded = [
-                name
-                for name in self._files - needed - set(self._names.values())
-                if name.endswith(_MANIFEST) or (_digest_in(name) or b"") not in spare
-            ]
-            self._files.difference_update(unneeded)
-            if unneeded:
+            self._names = {tile.signature: self._names[tile.signature] for tile in self}
+            needed = {name for tile in self for name in self._files_of(tile)}
+            needed.update(part.digest.hex() + _PART for tile in spare for part in tile.parts)
+            if unneeded := self._files - needed:
+                self._files -= unneeded
                 with suppress(KdpError):  # They are found again at the next start.
                     await self._offload(lambda: list(map(self._folder.remove, unneeded)))
 
     async def scrub(self) -> list[Manifest]:
-        """Check the next few parts, and drop and return the tiles that are damaged."""
-        sizes = {part.digest: part.size_bytes for each in self for part in each.parts}
-        if self._unchecked is None:
-            batch, self._unchecked = list(sizes), []
-        else:
-            self._unchecked, batch, left = self._unchecked or list(sizes), [], SCRUB_BYTES
-            while self._unchecked and left > 0:
-                if (part := self._unchecked.pop()) in sizes:
-                    batch.append(part)
-                    left -= sizes[part]
+        """Check the next few tiles, and drop and return those that are damaged."""
+        batch, self._unchecked = self._next_to_check()
+        files = {name for tile in batch for name in self._files_of(tile)}
         async with self._lock:
-            damaged = await self._offload(lambda: self._damaged(batch)) if batch else set()
-            self._files -= {part.hex() + _PART for part in damaged}
+            damaged = await self._offload(lambda: self._damaged(files)) if files else set()
+            self._files -= damaged
         if damaged:
-            log.warning("%d stored parts were damaged, and will be fetched again", len(damaged))
-        return self.drop(lambda manifest: not self._is_whole(manifest))
+            log.warning("%d stored files of tiles were damaged, and are replaced", len(damaged))
+        return (
+            self.drop(lambda tile: not damaged.isdisjoint(self._files_of(tile))) if damaged else []
+        )
 
-    def _damaged(self, parts: list[bytes]) -> set[bytes]:
-        damaged = set(parts)
-        for part in parts:
+    def _next_to_check(self) -> tuple[list[Manifest], list[Manifest]]:
+        if self._unchecked is None:
+            return list(self), []
+        tiles = [tile for tile in self._unchecked or self if tile in self.layers[tile.layer]]
+        totals = accumulate(_BLOCK_BYTES + size_bytes([tile]) for tile in tiles)
+        count = 1 + sum(total < SCRUB_BYTES for total in totals)
+        return tiles[:count], tiles[count:]
+
+    def _files_of(self, tile: Manifest) -> list[str]:
+        return [self._names[tile.signature], *(part.digest.hex() + _PART for part in tile.parts)]
+
+    def _damaged(self, names: set[str]) -> set[str]:
+        damaged = set(names)
+        for name in names:
             with suppress(DamagedTile):
-                self.read(part)
-                damaged.remove(part)
+                self._read(name)
+                damaged.remove(name)
         return damaged
 
 
 def size_bytes(manifests: Iterable[Manifest]) -> int:
     """Count each part once: a large shape is one part in many tiles."""
     return sum({part.digest: part.size_bytes for each in manifests for part in each.parts}.values())
-
-
-def _digest_in(name: str) -> bytes | None:
-    with suppress(ValueError):
-        return bytes.fromhex(name.removesuffix(_PART))
-    return None

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count, islice
+from math import inf
 from typing import NoReturn, Protocol
 
 import trio
@@ -73,7 +74,7 @@ class Subscription:
         self.reader = reader
         self.server: Contact | None = None
         self.caught_up = False  # The server has offered all that it had.
-        self.failed = False  # No server took the last attempt.
+        self.failing_since = inf  # Since when no server has taken it.
         self.refusing = False  # Its last offer had manifests that are not genuine.
         self.alarm = Alarm()
         self._all = subscriptions
@@ -107,9 +108,9 @@ class Subscription:
                 self.caught_up = False
                 with suppress(CallFailed):
                     await self._all.peers.call(self.server, self.reader.request(self._number), Ok)
-                    self.failed = False
+                    self.failing_since = inf
                     return True
-        self.server, self.failed = None, True
+        self.server, self.failing_since = None, min(self.failing_since, trio.current_time())
         return False
 
     async def _stay(self) -> None:

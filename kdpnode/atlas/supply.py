@@ -7,14 +7,11 @@ import trio
 
 from kdpnode.atlas.catalogue import Catalogue
 from kdpnode.atlas.context import AtlasContext
-from kdpnode.atlas.layers import region_key
+from kdpnode.atlas.lookup import find_keepers
 from kdpnode.atlas.subscription import Subscription, fingerprints
 from kdpnode.geometry.grid import Square
 from kdpnode.wire.links import Contact
-from kdpnode.wire.tiles import FindKeepers, Keepers, Manifest, Report, Trouble, Want, Wanted
-
-MAX_COHORTS = 16  # Searched for one that has a willing member.
-LOOKUP_S = 10.0
+from kdpnode.wire.tiles import Manifest, Report, Trouble, Want, Wanted
 
 
 class Supply:
@@ -35,7 +32,7 @@ class Supply:
         self._region = region
         self._on_news = on_news
         self._wanted: tuple[Wanted, ...] = ()
-        self._rewanted = False
+        self._rewanted = self._borrowed = False
 
     async def run(self) -> None:
         with self.life:
@@ -59,28 +56,13 @@ class Supply:
         rewanted, self._rewanted = self._rewanted, False
         if rewanted and server and server.id != me:
             return [server]
-        with trio.move_on_after(LOOKUP_S):
-            keepers = await self._find_keepers()
-            self.unkept = not keepers
-            return sorted(keepers, key=lambda keeper: keeper.id == me)
-        return []
-
-    async def _find_keepers(self) -> tuple[Contact, ...]:
-        context, request = self._context, FindKeepers(self._provider, self._region)
-        key = region_key(context.charter(), self._provider, self._region)
-        starts: set[bytes] = set()
-        while len(starts) < MAX_COHORTS:
-            owner = (await context.cohort.owners([key]))[key]
-            if owner.start in starts:
-                break
-            if keepers := (await context.peers.call(owner.head, request, Keepers)).contacts:
-                return keepers
-            starts.add(owner.start)
-            key = owner.end
-        return ()
+        keepers, self._borrowed = await find_keepers(self._context, self._provider, self._region)
+        self.unkept = not keepers
+        return sorted(keepers, key=lambda keeper: keeper.id == me)
 
     def request(self, number: int) -> Want:
-        return Want(number, self._provider, self._region, self._wanted, fingerprints(self.tiles()))
+        known = fingerprints(self.tiles())
+        return Want(number, self._provider, self._region, self._wanted, known, self._borrowed)
 
     def take(self, manifests: list[Manifest], report: Report | None) -> None:
         if report is not None:

@@ -22,6 +22,7 @@ from kdpnode.wire.tiles import Chunk, Manifest, Part, Span
 
 LEAST_CHUNK_BYTES = 2 << 10
 FIRST_CHUNK_BYTES = 4 << 10
+MAX_UNFINISHED = 2
 QUEUE_S = 0.5  # The delay, beyond the quickest round trip, at which chunks shrink.
 
 
@@ -42,7 +43,7 @@ class Downloader:
         self._offload = context.offload
         self._chunk_bytes = FIRST_CHUNK_BYTES
         self._quickest_s: dict[bytes, float] = {}
-        self._unfinished = b"", bytearray()  # A part's digest, and what has come of it.
+        self._unfinished: dict[bytes, bytearray] = {}  # What has come of a part, by its digest.
 
     async def get(self, tiles: Sequence[Manifest], holders: Callable[[], list[Holder]]) -> bool:
         """Store all the tiles at once, and return whether their parts could be had."""
@@ -59,9 +60,7 @@ class Downloader:
         return True
 
     async def _part(self, manifest: Manifest, part: Part, holders: list[Holder]) -> bytes | None:
-        if self._unfinished[0] != part.digest:
-            self._unfinished = part.digest, bytearray()
-        data = self._unfinished[1]
+        data = self._unfinished.pop(part.digest, bytearray())
         self._quickest_s = {
             holder.contact.id: self._quickest_s.get(holder.contact.id, inf) for holder in holders
         }
@@ -78,6 +77,10 @@ class Downloader:
                     return await self._checked(part, whole)
                 self._counters["parts_refused_total"] += 1
                 self.altered_by = holder.contact.id if alone else self.altered_by
+        if data:
+            self._unfinished = dict(
+                [*self._unfinished.items(), (part.digest, data)][-MAX_UNFINISHED:]
+            )
         return None
 
     async def _chunk(self, holder: Holder, span: Span) -> bytes:

@@ -52,6 +52,12 @@ def format_distance(metres: float) -> str:
     return f"{metres:.0f} m" if round(metres) < 1000 else f"{metres / 1000:.3g} km"
 
 
+def format_size(size_bytes: int) -> str:
+    return (
+        f"{size_bytes / 2**20:,.1f} MiB" if size_bytes >= 2**20 else f"{size_bytes / 1024:.0f} KiB"
+    )
+
+
 def format_age(seconds: float) -> str:
     for unit, length_s in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * length_s:

@@ -47,6 +47,8 @@ class LayerStatus(Struct, kw_only=True):
     stale: bool
     left_out: int  # Malformed features in the provider's replies.
     left_out_examples: list[str]
+    # What the provider was asked for to make these tiles, as west, south, east, north.
+    squares: list[tuple[float, float, float, float]] = []
 
 
 class KeeperStatus(Struct, kw_only=True):

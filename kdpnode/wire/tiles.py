@@ -115,7 +115,16 @@ class Want(Message, frozen=True):
     region: Square
     layers: Annotated[tuple[Wanted, ...], Meta(max_length=MAX_LAYERS)]
     known: _Known
+    borrowed: bool = False  # The cohort that owns the region's key has no willing member.
     as_keeper: bool = False
+
+
+class Handover(Message, frozen=True):
+    """A former keeper of a region invites a present one to subscribe, and copy what it holds."""
+
+    provider: Annotated[str, Meta(max_length=64)]
+    region: Square
+    layers: Annotated[tuple[LayerName, ...], Meta(min_length=1, max_length=MAX_LAYERS)]
 
 
 class Trouble(Record, frozen=True):

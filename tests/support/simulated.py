@@ -58,14 +58,9 @@ def head(sim, device, name="cohort"):
     return members(sim, device, name)[0]
 
 
-def relay(sim, device):
-    return sim.device(ring(device, "cohort").state.rules.relay(view(device)).id)
-
-
 def plain_member(sim, device, name="cohort"):
-    """Return a member of the device's cluster that is neither head, heir nor relay."""
-    watchers = ring(device, name).state.watchers(view(device, name))
-    return next(m for m in reversed(members(sim, device, name)[1:]) if m.id not in watchers)
+    """Return a member of the device's cluster that is neither head nor heir."""
+    return members(sim, head(sim, device, name), name)[2:][-1]
 
 
 def record_messages(sim):
