@@ -39,7 +39,7 @@ class Score(Struct, kw_only=True):
     error_m: list[Estimate]  # From the user that the attacker names to the asker.
     strongest: list[str]
     last_dr_by_attacker: dict[str, Chance]
-    anchor_error_m: Estimate  # The median way from a position to what peers are shown.
+    anchor_error_m: Estimate  # The median way from an asker's position to what peers are shown.
 
 
 class SystemResult(Struct, kw_only=True):

@@ -16,18 +16,25 @@ from kdpnode.lab.experiments.standalone import play_alone
 from kdpnode.lab.results import Findings
 from kdpnode.lab.settings import Settings
 from kdpnode.lab.system import Compared, Sighting, Standalone, System
+from kdpnode.lab.systems.cohorts import Cohorts
 from kdpnode.lab.systems.geo import BUDGETS_SPENT
 from kdpnode.lab.systems.turns import Turns
 from kdpnode.privacy.timing import QueryTiming
 from kdpnode.sim.scheduler import run_virtual
 from kdpnode.tasks import gather
 
-# Under `paper` an asker reads its own roster, which is fresh only after a ping.
-TIMERS = {
-    "paper": replace(SLOW_RINGS, watch_s=15.0, ping_s=15.0, publish_s=15.0),
-    "cohort": SLOW_RINGS,
-}
-QUIET_S = {"paper": 16.0, "cohort": 2.0}
+# Nobody fails here, so the timers that find failures hardly need to run.
+TIMERS = replace(
+    SLOW_RINGS,
+    watch_s=120.0,
+    ping_s=120.0,
+    tick_s=20.0,
+    publish_s=12.0,
+    stabilise_s=90.0,
+    fingers_s=45.0,
+    reunion_s=90.0,
+)
+QUIET_S = TIMERS.publish_s + 1  # Under `paper` an asker reads its own roster, which must be fresh.
 # No session is used twice, so no tile is. This life only frees their memory.
 NO_CACHE = QueryTiming(tile_life_s=120.0)
 
@@ -54,6 +61,8 @@ async def play(
     systems = [record.system for record in records if isinstance(record.system, System)]
     settings, rings, (hours, users) = systems[0].settings, systems[0].rings, people.lats.shape
     random, askers = Random(f"{seed} timed"), len(records[0].series)
+    # No other user enters a query of the default, so their moves would only cost time.
+    movers = range(askers if type(systems[0]) is Cohorts else users)
     shared = systems[0].shares_ring
     async with staged(
         people,
@@ -61,20 +70,20 @@ async def play(
         seed,
         {"mechanism": rings},
         mechanism=(lambda context: Turns(systems, context)) if shared else systems[0].mechanism,
-        ring_timing=TIMERS[rings],
+        ring_timing=TIMERS,
         query_timing=NO_CACHE,
     ) as stage:
         await stage.admit(users)
-        await trio.sleep(QUIET_S["paper"])
+        await trio.sleep(QUIET_S)
         built = stage.counters()
         for hour in range(hours):
             turns = records * settings.timed
             timed = random.sample(range(askers, users), min(len(turns), users - askers))
             for user, record in zip(timed, turns, strict=False):
                 await _move_and_ask(stage, record, user, hour)
-            await stage.move_all(range(users), hour)
+            await stage.move_all(movers, hour)
             await stage.settle()
-            await trio.sleep(QUIET_S[rings])
+            await trio.sleep(QUIET_S)
             facts = stage.facts(hour)
             for record in records:
                 record.facts.append(facts)

@@ -68,7 +68,9 @@ class Record:
         hours = range(len(self.facts))
         best = [max(named, key=lambda name: named[name].chances[h].mean()) for h in hours]
         alone = [max((n.without_sender[h] for n in named.values()), key=sum) for h in hours]
-        shown = zip(last.positions.points, last.anchors.points, strict=True)
+        shown = [
+            (last.positions.points[n], last.anchors.points[n]) for n in range(len(self.series))
+        ]
         return Score(
             mt_ms=mean_of([query.ms for query in timed]),
             mt_moved_ms=mean_of([query.ms for query in timed if query.moved]),

@@ -175,7 +175,8 @@ class Stage:
         total = self.tally.copy()
         for device in self.sim.devices:
             total.update(device.node.counters)
-            total.update(device.node.peers.counters)
+            for ring in device.node.rings:
+                total.update(ring.state.counters)
         return total
 
 
