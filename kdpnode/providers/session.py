@@ -87,7 +87,7 @@ class FetchSession:
         try:
             response = await self._send(url, form, headers)
             try:
-                return response, await _read(response)
+                return response, await _read(response, self.service)
             finally:
                 await response.aclose()
         except (httpx.ConnectError, httpx.TimeoutException) as error:
@@ -133,7 +133,7 @@ class FetchSession:
                     raise
 
 
-async def _read(response: httpx.Response) -> bytes:
+async def _read(response: httpx.Response, service: Service) -> bytes:
     # httpx would inflate each chunk whole, and a chunk can grow a thousandfold.
     gzipped = response.headers.get("content-encoding", "").lower() == "gzip"
     inflater = zlib.decompressobj(16 + zlib.MAX_WBITS) if gzipped else None
@@ -142,10 +142,17 @@ async def _read(response: httpx.Response) -> bytes:
         chunks.append(inflater.decompress(chunk, room + 1) if inflater else chunk)
         room -= max(len(chunk), len(chunks[-1]))
         if room < 0:
-            raise TooLarge(f"the reply is over {MAX_BYTES >> 20} MiB")
+            raise _oversized(b"".join(chunks), service)
     if inflater and chunks and not inflater.eof:
         raise zlib.error("the stream has no end")
     return b"".join(chunks)
+
+
+def _oversized(start: bytes, service: Service) -> Exception:
+    """If one place fills most of a reply, each part of the box would download it again."""
+    if all(start.find(member, len(start) // 4) < 0 for member in (b'"id"', b'"properties"')):
+        return service.failure(f"sent a single place that does not fit in {MAX_BYTES >> 20} MiB")
+    return TooLarge(f"the reply is over {MAX_BYTES >> 20} MiB")
 
 
 def _proxy_errors(service: Service) -> tuple[type[Exception], ...]:

@@ -134,12 +134,15 @@ async def test_gzip_is_read_whole_or_not_at_all(mock):
         await city(mock).fetch((), BOX)
 
 
-async def test_a_reply_is_not_inflated_past_the_limit(mock, monkeypatch):
+@pytest.mark.parametrize(
+    ("text", "error"), [(b'{"id": 1},', TooLarge), (b"[1.5,2.5],", ProviderFailed)]
+)
+async def test_a_reply_is_not_inflated_past_the_limit(mock, monkeypatch, text, error):
     monkeypatch.setattr(session, "MAX_BYTES", 2**20)
-    mock.script(status(200, gzip.compress(b" " * 30_000_000), Content_Encoding="gzip"))
+    mock.script(status(200, gzip.compress(text * 3_000_000, 1), Content_Encoding="gzip"))
     tracemalloc.start()
     try:
-        with pytest.raises(TooLarge):
+        with pytest.raises(error):  # Smaller boxes do not help against one huge shape.
             await city(mock).fetch((), BOX)
         assert tracemalloc.get_traced_memory()[1] < 15_000_000
     finally:
