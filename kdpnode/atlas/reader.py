@@ -1,8 +1,8 @@
 """Answer from the atlas, or say why it cannot. Nothing here sends or changes anything."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from math import ceil, inf
+from math import ceil, floor, inf
 from shlex import join
 from typing import NamedTuple, TypeVar
 
@@ -18,9 +18,11 @@ from kdpnode.geometry.grid import FINEST_LEVEL, Square
 from kdpnode.geometry.sphere import Disc, distance_m
 from kdpnode.identity.charter import ProviderSpec
 from kdpnode.schema import MAX_WITHIN_M, Query, ShownProbe
+from kdpnode.schema.conditions import condition_text
 from kdpnode.search.scope import can_answer
 from kdpnode.search.tile_set import PartCache, TileSet, Uncovered
 from kdpnode.tiles.part import DamagedTile
+from kdpnode.wire.limits import MAX_FILTER_PAIRS
 from kdpnode.wire.tiles import Manifest
 
 T = TypeVar("T")
@@ -68,7 +70,7 @@ class Reader:
                         )
                         return Reading(result, source, usable.manifests, explain)
                     except Uncovered as uncovered:
-                        shortfalls.append(self._shortfall(source, uncovered.needed, query))
+                        shortfalls.append(self._shortfall(source, uncovered, query))
                     except DamagedTile:
                         # To fetch it now would tell the head that somebody had just asked.
                         text = "a stored tile is damaged; the node finds and replaces it by itself"
@@ -127,7 +129,8 @@ class Reader:
             )
         return usable
 
-    def _shortfall(self, source: Source, needed: Sequence[Disc], query: Query) -> Shortfall:
+    def _shortfall(self, source: Source, uncovered: Uncovered, query: Query) -> Shortfall:
+        needed, less = uncovered.needed, _ask_within(uncovered.covered_m)
         areas = {a: progress_of(self._atlas, a) for a in self._atlas.areas if a.source == source}
 
         def areas_round(disc: Disc, limit: Callable[[Area], float]) -> list[Area]:
@@ -144,17 +147,15 @@ class Reader:
                 filter(None, (areas[area].cut_short for each in meant for area in each)), ""
             )
             text = (
-                f"the atlas is cut short before this query's edge: {cause}. Ask within less, "
+                f"the atlas is cut short before this query's edge: {cause}. {less}, "
                 "give it more room with: kdp run --atlas-budget SIZE, or add a smaller layer with: "
                 f"{_add_command(source.spec, query, _selection_for(query) or ['KEY=VALUE'])}"
             )
         else:
-            pairs = [
-                key if value is None else f"{key}={value}" for key, value in source.name.selection
-            ]
+            pairs = [_pair_text(*pair) for pair in source.name.selection]
             text = (
                 f"this query reaches beyond the atlas of provider {source.spec.name}. "
-                f"Ask within less, or extend it with: {_add_command(source.spec, query, pairs)}"
+                f"{less}, or extend it with: {_add_command(source.spec, query, pairs)}"
             )
         return Shortfall(BeyondAtlas(text), may_pass=False)
 
@@ -180,13 +181,21 @@ class Reader:
 def _selection_for(query: Query) -> list[str]:
     """Return the pairs of a layer that would hold all that the query could match."""
     pairs = {
-        each.key: f"{each.key}={each.values[0]}"
-        if len(each.values) == 1 and not each.contains
-        else each.key
+        each.key: each.values[0] if len(each.values) == 1 and not each.contains else None
         for each in query.conditions()
-        if not each.negated
+        if not each.negated and "" not in each.values
     }
-    return list(pairs.values())
+    return [_pair_text(*pair) for pair in pairs.items()][:MAX_FILTER_PAIRS]
+
+
+def _pair_text(key: str, value: str | None) -> str:
+    return condition_text(key, value).removesuffix("=*" if value is None else "")
+
+
+def _ask_within(covered_m: float) -> str:
+    if covered_m < 100:
+        return "Ask nearer to this device"
+    return f"Ask --within {floor(covered_m / 100) / 10:g}km"
 
 
 def _add_command(spec: ProviderSpec, query: Query, pairs: list[str]) -> str:

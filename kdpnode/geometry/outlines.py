@@ -7,7 +7,7 @@ others are measured as `shapes` does it, and only if they may be the nearest.
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import chain
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -41,22 +41,37 @@ def outlines_of(geometries: Iterable[Geometry]) -> tuple[Floats, list[int]]:
     lons, lats = np.concatenate(coordinates).reshape(-1, 2).T
     linked = np.ones(len(lons))
     linked[np.cumsum(lengths) - 1] = 0
-    return outline(lons, lats, linked, np.repeat(rings, lengths)), starts
-
-
-def outline(lons: Floats, lats: Floats, linked: Floats, rings: Floats) -> Floats:
-    return np.vstack(
-        [unit_vectors(lons, lats), lons, lats, linked, sags_m(lons, lats) * linked, rings]
+    sags = sags_m(np.array([lons, lats, np.roll(lons, -1), np.roll(lats, -1)])) * linked
+    table = np.vstack(
+        [unit_vectors(lons, lats), lons, lats, linked, sags, np.repeat(rings, lengths)]
     )
+    return table, starts
 
 
-def sags_m(lons: Floats, lats: Floats) -> Floats:
-    """A curve strays from its chord by at most an eighth of its second derivative."""
-    next_lats = np.roll(lats, -1)
-    east, north = np.radians(abs(np.roll(lons, -1) - lons)), np.radians(abs(next_lats - lats))
-    lowest = np.clip(0, np.minimum(lats, next_lats), np.maximum(lats, next_lats))
-    bend: Floats = north * (north + 2 * east) + np.cos(np.radians(lowest)) * east * east
-    return bend * (EARTH_RADIUS_M / 8)
+def sags_m(edges: Floats) -> Floats:
+    """Bound how far edges stray from their chords: an eighth of the second derivative.
+
+    The four rows are the longitude and latitude of the edges' starts, then of their ends.
+    """
+    east, north, widest = _spans(edges)
+    return (north * (north + 2 * east) + widest * east * east) * (EARTH_RADIUS_M / 8)
+
+
+def longest_m(edges: Floats) -> Floats:
+    """Bound the edges' lengths from above."""
+    east, north, widest = _spans(edges)
+    return np.asarray(EARTH_RADIUS_M * np.hypot(north, widest * east))
+
+
+def _spans(edges: Floats) -> tuple[Floats, Floats, Floats]:
+    x1, y1, x2, y2 = np.radians(edges)
+    return abs(x2 - x1), abs(y2 - y1), np.cos(np.clip(0, np.minimum(y1, y2), np.maximum(y1, y2)))
+
+
+def side_by_side(outlines: list[Floats]) -> tuple[Floats, Indices]:
+    """Return one array, and each outline's first column in it."""
+    starts = np.array([0, *accumulate(outline.shape[1] for outline in outlines[:-1])])
+    return np.concatenate(outlines, axis=1) if len(outlines) > 1 else outlines[0], starts
 
 
 def edge_steps(outline: Floats) -> Floats:
@@ -87,6 +102,14 @@ def distances_to_edges_m(point: Point, outline: Floats, starts: Indices) -> Floa
             (x1, x2), (y1, y2) = outline[LON : LAT + 1, at : at + 2].tolist()
             lengths_m[at] = distance_to_edges_m(point, [((x1, y1), (x2, y2))])
     return np.minimum.reduceat(lengths_m, starts)
+
+
+def nearest_vector(point: Point, outline: Floats) -> Floats:
+    """Return the outline's nearest point, closely enough to give a direction."""
+    steps = edge_steps(outline)
+    shares, gaps = project(unit_vector(point) - outline[:3], steps)
+    at = gaps.argmin()
+    return np.asarray(outline[:3, at] + shares[at] * steps[:, at])
 
 
 def encloses(outline: Floats, lon: float, lat: float) -> bool:

@@ -24,11 +24,24 @@ def unit_vector(point: Point) -> Floats:
     return np.array((cos(lat) * cos(lon), cos(lat) * sin(lon), sin(lat)))[:, None]
 
 
+def degrees_of(vectors: Floats) -> tuple[Floats, Floats]:
+    """Return the longitudes and the latitudes."""
+    x, y, z = vectors[:3]
+    return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+
 def point_of(vector: Floats) -> Point:
-    x, y, z = vector.ravel()[:3]
-    return Point(
-        float(np.degrees(np.arctan2(z, np.hypot(x, y)))), float(np.degrees(np.arctan2(y, x)))
-    )
+    lon, lat = degrees_of(vector)
+    return Point(lat.item(), lon.item())
+
+
+def bearings_deg(origin: Point, vectors: Floats) -> Floats:
+    """Return the directions from `origin`, clockwise from north."""
+    lon, lat = radians(origin.lon), radians(origin.lat)
+    x, y, z = vectors[:3]
+    east = y * cos(lon) - x * sin(lon)
+    north = z * cos(lat) - sin(lat) * (x * cos(lon) + y * sin(lon))
+    return np.asarray(np.degrees(np.arctan2(east, north)) % 360)
 
 
 def dots(one: Floats, other: Floats) -> Floats:

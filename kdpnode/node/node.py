@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from kdpnode.atlas.areas import OwnLayer
 from kdpnode.atlas.fetcher import Fetcher
 from kdpnode.errors import BadInput, KdpError, NotAMember
-from kdpnode.geometry.sphere import Point
+from kdpnode.geometry.features import Feature
+from kdpnode.geometry.sphere import Box, Point
 from kdpnode.identity.charter import Charter, ProviderSpec
 from kdpnode.identity.device import Identity
 from kdpnode.node import own_layers
@@ -29,7 +30,16 @@ from kdpnode.privacy.cohort import Cohort
 from kdpnode.privacy.mechanism import Mechanism, MechanismContext
 from kdpnode.privacy.paper import Paper
 from kdpnode.privacy.rules import PlaceRules
-from kdpnode.schema import Answer, AtlasStatus, LayerChange, LayerRequest, Query, Status
+from kdpnode.schema import (
+    Answer,
+    AtlasStatus,
+    Categories,
+    LayerChange,
+    LayerRequest,
+    PointAnswer,
+    Query,
+    Status,
+)
 from kdpnode.tasks import Signal, backoff
 from kdpnode.transport.book import AddressBook
 from kdpnode.transport.clock import NetworkClock
@@ -159,6 +169,21 @@ class Node:
 
     async def query(self, query: Query) -> Answer:
         return msgspec.json.decode(await self.query_json(query), type=Answer)
+
+    async def categories(self, key: str | None, provider: str | None) -> Categories:
+        self._check_membership()
+        return await self.asker.categories(key, provider)
+
+    async def point(self, provider: str | None) -> PointAnswer:
+        self._check_membership()
+        return await self.asker.point(provider)
+
+    async def in_box(
+        self, provider: str, box: Box | None, offset: int, limit: int
+    ) -> tuple[list[Feature], int]:
+        self._check_membership()
+        self._with_atlas()
+        return await self.asker.in_box(provider, box, offset, limit)
 
     def _check_membership(self) -> None:
         if objection := self.charters.objection(self.peers.me):

@@ -16,6 +16,13 @@ def grid_points(box: Box) -> list[Point]:
     return [Point(y / STEPS_PER_DEGREE, x / STEPS_PER_DEGREE) for y in rows for x in columns]
 
 
+def nearest_grid_point(position: Point) -> Point:
+    column = round(position.lon * STEPS_PER_DEGREE) % (360 * STEPS_PER_DEGREE)
+    lon = (column - 360 * STEPS_PER_DEGREE * (column >= 180 * STEPS_PER_DEGREE)) / STEPS_PER_DEGREE
+    row = min(round(position.lat * STEPS_PER_DEGREE), 90 * STEPS_PER_DEGREE - 1)
+    return Point(row / STEPS_PER_DEGREE, lon)
+
+
 def count_points(box: Box) -> int:
     rows, columns = _steps(box)
     return len(rows) * len(columns)

@@ -122,7 +122,7 @@ class Receipt(Struct, omit_defaults=True, kw_only=True):
     position_age_s: float
     data_age_s: float
     elapsed_ms: float
-    stale: bool = False  # Some of the data is overdue for a refresh.
+    stale: bool  # Some of the data is overdue for a refresh.
     caveats: list[str] = []  # What the provider or the layer cannot tell.
     hours_unknown: int | None = None  # With `open_at`: matches left out for want of known hours.
     hints: list[str] = []  # With `describe`, when nothing is found: what to try.

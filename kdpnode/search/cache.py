@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
 from copy import copy
+from functools import cached_property
 from threading import Lock
 from typing import Any, Self, TypeVar
 
@@ -55,8 +56,9 @@ class PartCache:
         self.results = Shelf(RESULTS_BYTES)  # What depends on a query too.
         self.hurried = False
 
+    @cached_property
     def in_a_hurry(self) -> Self:
-        """Return a view of this cache that raises `Slow` rather than open a part."""
+        """A view of this cache that raises `Slow` rather than open a part."""
         view = copy(self)
         view.hurried = True
         return view

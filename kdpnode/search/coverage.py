@@ -1,7 +1,8 @@
 """Which tiles lie in an area, and whether they leave a gap in it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import takewhile
 from math import asin, ceil, cos, degrees, floor, inf, radians, sin
 from typing import NamedTuple, TypeAlias
 
@@ -15,6 +16,7 @@ Bounds: TypeAlias = tuple[float, float, float, float]  # West, south, east, nort
 
 # Bounds are multiples of this many degrees, as the grid's lines are, so their areas are exact.
 _STEP = 2.0**-19
+_WORLD = squares_under(Disc(Point(0, 0), 4 * EARTH_RADIUS_M), COARSEST_LEVEL)
 
 
 class HeldTile(NamedTuple):
@@ -26,9 +28,10 @@ class HeldTile(NamedTuple):
 class Uncovered(Exception):
     """An exact answer surely needs these discs, and they are not all held."""
 
-    def __init__(self, needed: list[Disc]) -> None:
+    def __init__(self, needed: list[Disc], covered_m: float = 0.0) -> None:
         super().__init__("the tiles held do not cover the query")
         self.needed = needed
+        self.covered_m = covered_m  # The same query within less than this would be covered.
 
 
 def bounds_round(point: Point, radius_m: float) -> list[Bounds]:
@@ -47,14 +50,14 @@ def bounds_round(point: Point, radius_m: float) -> list[Bounds]:
     return [(west, south, east, north)]
 
 
-class Coverage:
-    """Tiles go by their place in `tiles`."""
+class Boxes:
+    """The boxes of some squares, which go by their place in the list."""
 
-    def __init__(self, tiles: Sequence[HeldTile]) -> None:
-        self.tiles = tiles
-        self.bounds = [(b.west, b.south, b.east, b.north) for b in (t.square.box for t in tiles)]
+    def __init__(self, squares: Iterable[Square]) -> None:
+        self.boxes = [square.box for square in squares]
         # With two signs turned, one comparison tells whether boxes overlap.
-        self._signed = (np.array(self.bounds).reshape(-1, 4) * (1, 1, -1, -1)).T.copy()
+        signed = [(box.west, box.south, -box.east, -box.north) for box in self.boxes]
+        self._signed = np.array(signed).reshape(-1, 4).T.copy()
 
     def touching(self, area: Sequence[Bounds]) -> list[int]:
         found: list[int] = []
@@ -63,12 +66,19 @@ class Coverage:
             found += np.logical_and.reduce(within).nonzero()[0].tolist()
         return found if len(area) == 1 else sorted(set(found))
 
+
+class Coverage:
+    def __init__(self, tiles: Sequence[HeldTile]) -> None:
+        self.tiles = tiles
+        self.held = Boxes(tile.square for tile in tiles)
+
     def fills(self, area: Sequence[Bounds], numbers: Sequence[int]) -> bool:
         """Say whether these tiles cover all of the area. Tiles never overlap, so areas add up."""
         for west, south, east, north in area:
             missing = (east - west) * (north - south)
             for number in numbers:
-                w, s, e, n = self.bounds[number]
+                box = self.held.boxes[number]
+                w, s, e, n = box.west, box.south, box.east, box.north
                 width = (e if e < east else east) - (w if w > west else west)
                 height = (n if n < north else north) - (s if s > south else south)
                 if width > 0 and height > 0:
@@ -79,29 +89,17 @@ class Coverage:
 
     def covered_m(self, point: Point, radius_m: float) -> float:
         """Return the distance to the nearest ground that is not held, if within the radius."""
-        gaps_m = [
-            gap_m(point, hole.box)
-            for top in squares_under(Disc(point, radius_m), COARSEST_LEVEL)
-            for hole in self.holes_in(top)
-        ]
-        return min((gap for gap in gaps_m if gap <= radius_m), default=inf)
-
-    def holes_in(self, top: Square) -> list[Square]:
-        if top not in self._holes:
-            held = {tile.square for tile in self.tiles}
-            self._holes[top] = list(holes(top, held.__contains__, self._divided.__contains__))
-        return self._holes[top]
+        near = self.holes.touching(bounds_round(point, radius_m))
+        nearest_m = min((gap_m(point, self.holes.boxes[number]) for number in near), default=inf)
+        return nearest_m if nearest_m <= radius_m else inf
 
     @cached_property
-    def _holes(self) -> dict[Square, list[Square]]:
-        return {}
-
-    @cached_property
-    def _divided(self) -> set[Square]:
+    def holes(self) -> Boxes:
+        """All the ground that is not held."""
+        held = {tile.square for tile in self.tiles}
         divided: set[Square] = set()
         for tile in self.tiles:
-            for square in tile.square.ancestors():
-                if square in divided:
-                    break
-                divided.add(square)
-        return divided
+            divided.update(list(takewhile(lambda s: s not in divided, tile.square.ancestors())))
+        return Boxes(
+            hole for top in _WORLD for hole in holes(top, held.__contains__, divided.__contains__)
+        )

@@ -1,7 +1,7 @@
 """The places in some tiles that meet a query's conditions, side by side in one array."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,9 @@ class Matches(NamedTuple):
     rows: Indices
     discs: Floats
     has_shapes: bool
+
+
+_NO_MATCHES = Matches(np.empty(0, np.intp), _NO_DISCS, False)
 
 
 class Source(NamedTuple):
@@ -83,16 +86,21 @@ class Pool:
         return sources.tolist(), (places - self.starts[sources]).tolist()
 
     def stubs(self, places: Indices) -> list[bytes]:
-        if len(places) > _QUICK_PLACES:
-            self.cache.allow_slow_work()
         sources, offsets = self.locate(places)
-        lists, size_bytes = {}, 0
-        for source in set(sources):
-            lists[source], part_bytes = self._stubs_of(source)
-            size_bytes += part_bytes
-            if len(places) > MAX_ANSWER_PLACES or size_bytes > 2 * MAX_ANSWER_BYTES:
+        if len(places) <= _QUICK_PLACES and len(needed := set(sources)) <= _QUICK_PARTS:
+            lists = {source: self._stubs_of(source) for source in needed}
+            return [lists[source][offset] for source, offset in zip(sources, offsets, strict=True)]
+        # Part by part, so that no more than the answer's own text is held at once.
+        self.cache.allow_slow_work()
+        stubs, size_bytes = [b""] * len(places), 0
+        for source, wanted in groupby(places.argsort().tolist(), key=sources.__getitem__):
+            matched = self._stubs_of(source)
+            for at in wanted:
+                stubs[at] = stub = matched[offsets[at]]
+                size_bytes += len(stub)
+            if size_bytes > MAX_ANSWER_BYTES:
                 raise too_large()
-        return [lists[source][offset] for source, offset in zip(sources, offsets, strict=True)]
+        return stubs
 
     def outlines(self, places: Indices) -> list[Floats]:
         """Return the outlines of places that are not points."""
@@ -107,21 +115,22 @@ class Pool:
         return found
 
     def _match(self, digest: bytes) -> Matches:
-        rows = self.selector.mask(self.cache, digest).nonzero()[0]
+        rows = self.selector.rows(self.cache, digest)
+        if not len(rows):
+            return self.cache.results.put((digest, self.selector), _NO_MATCHES, 0)
         discs = self.cache.columns(digest).discs
         if len(rows) < discs.shape[1]:
             discs = discs.take(rows, axis=1)
         matches = Matches(rows, discs, bool(np.count_nonzero(discs[3])))
         return self.cache.results.put((digest, self.selector), matches, 40 * len(rows))
 
-    def _stubs_of(self, source: int) -> tuple[list[bytes], int]:
+    def _stubs_of(self, source: int) -> list[bytes]:
         digest = self.sources[source].digest
         key = digest, self.selector, "stubs"
-        found: tuple[list[bytes], int] | None = self.cache.results.get(key)
+        found: list[bytes] | None = self.cache.results.get(key)
         if found is None:
-            stubs = self.cache.stubs(digest, self.matches[source].rows.tolist())
-            size_bytes = sum(map(len, stubs))
-            found = self.cache.results.put(key, (stubs, size_bytes), size_bytes + 48 * len(stubs))
+            found = self.cache.stubs(digest, self.matches[source].rows.tolist())
+            self.cache.results.put(key, found, sum(map(len, found)) + 48 * len(found))
         return found
 
     def _outlines_of(self, source: int) -> tuple[Floats, dict[int, slice]]:
@@ -129,7 +138,7 @@ class Pool:
         found: tuple[Floats, dict[int, slice]] | None = self.cache.results.get(key)
         if found is None:
             self.cache.allow_slow_work()
-            stubs, offsets = self._stubs_of(source)[0], self.matches[source].discs[3].nonzero()[0]
+            stubs, offsets = self._stubs_of(source), self.matches[source].discs[3].nonzero()[0]
             table, starts = outlines_of(feature_of(stubs[at]).geometry for at in offsets)
             spans = dict(zip(offsets.tolist(), map(slice, starts, starts[1:]), strict=True))
             found = self.cache.results.put(key, (table, spans), table.nbytes + 150 * len(spans))

@@ -8,6 +8,7 @@ from typing import Any
 from kdpnode.geometry.features import Selection
 from kdpnode.schema.conditions import Condition, equals
 from kdpnode.schema.queries import Query
+from kdpnode.search.keys import is_name
 from kdpnode.search.matching import meets
 
 # Overpass's default layer: whatever has one of these keys, or one of these tags.
@@ -40,7 +41,6 @@ PLACES_ONLY = (
     "not streets, addresses or plain buildings."
 )
 
-NAME_KEY = re.compile(r"(?i)(\w+_)?(names?|title)([:_.].+)?")
 # Keys that say more about a place, and do not make it another kind of thing.
 _DETAIL_KEY = re.compile(
     r"(addr|contact|diet|payment|toilets|fuel|socket|recycling|internet_access)(:.+)?"
@@ -59,9 +59,7 @@ def can_answer(kind: str, selection: Selection, query: Query) -> bool:
     if selection:
         conditions = query.conditions()
         return all(any(_implies(c, equals(*pair)) for c in conditions) for pair in selection)
-    if kind == "overpass":
-        return _names_osm_kind(query) or _asks_for_any_place(query)
-    return kind != "point"
+    return kind != "overpass" or _names_osm_kind(query) or _asks_for_any_place(query)
 
 
 def scope_caveat(kind: str, selection: Selection, query: Query) -> str | None:
@@ -93,6 +91,6 @@ def _names_osm_kind(query: Query) -> bool:
 def _asks_for_any_place(query: Query) -> bool:
     """A word or part of a name asks for a place as people mean it, and details may narrow that."""
     tests = [condition for condition in query.conditions() if not condition.negated]
-    others = [test for test in tests if not (test.contains and NAME_KEY.fullmatch(test.key))]
+    others = [test for test in tests if not (test.contains and is_name(test.key))]
     loose = query.text is not None or len(others) < len(tests)
     return not others or (loose and all(_DETAIL_KEY.fullmatch(test.key) for test in others))

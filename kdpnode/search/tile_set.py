@@ -1,33 +1,40 @@
 """Answer a query exactly from the tiles that are held, or say which ground is missing."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from math import inf
+from functools import cached_property, partial
 from typing import NamedTuple
+from unicodedata import normalize
 
-import msgspec
-import numpy as np
-
-from kdpnode.errors import BadInput
-from kdpnode.geometry.sphere import Disc, Point
-from kdpnode.schema.queries import MAX_WITHIN_M, Query
-from kdpnode.search.cache import PartCache
+from kdpnode.geometry.features import Feature
+from kdpnode.geometry.sphere import Box, Disc, Point
+from kdpnode.schema.queries import MAX_WITHIN_M, Categories, Category, Query
+from kdpnode.search.boxes import page_of
+from kdpnode.search.cache import PartCache, Slow
+from kdpnode.search.categories import Census, commonest
 from kdpnode.search.coverage import Coverage, HeldTile, Uncovered
-from kdpnode.search.origins import Origin, Spot
-from kdpnode.search.pool import MAX_ANSWER_BYTES, Pool, too_large
-from kdpnode.search.ranking import Ranked, rank, within
+from kdpnode.search.finder import Finder, Finding
+from kdpnode.search.hints import hints
+from kdpnode.search.hours import minute_of
+from kdpnode.search.origins import Corridor, Origin, Spot, origin_of
+from kdpnode.search.reply import write_features
 from kdpnode.search.selector import Selector
-from kdpnode.tiles.lines import splice
+from kdpnode.search.words import parse_words
 
-__all__ = ["Found", "HeldTile", "PartCache", "TileSet", "Uncovered"]
+__all__ = ["CENSUS_RADII_M", "Found", "HeldTile", "PartCache", "Slow", "TileSet", "Uncovered"]
 
-_encode = msgspec.json.Encoder().encode
+NEAR_SPELLINGS = "Nothing within reach is spelt just so. These are one letter off."
+
+CENSUS_RADII_M = (5000, 15_000, MAX_WITHIN_M)
+_ENOUGH_FOR_CENSUS = 100
 
 
 class Found(NamedTuple):
     features: bytes  # A JSON array, nearest first, with `distance_m` in each one's properties.
     searched_m: float  # No other matching place is this close.
     tiles: list[HeldTile]  # Those that the answer rests on.
+    hours_unknown: int | None = None
+    caveats: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
 
 
 class TileSet:
@@ -37,65 +44,100 @@ class TileSet:
         self._tiles = tuple(tiles)
         self._cache = cache
 
+    def search(
+        self, query: Query, position: Point | None, now: float, *, hurried: bool = False
+    ) -> Found:
+        """In a hurry, raise `Slow` rather than read a part or work for more than milliseconds."""
+        cache = self._cache.in_a_hurry if hurried else self._cache
+        if query.along is not None:
+            cache.allow_slow_work()
+        if query.text is not None:
+            parse_words(query.text)
+        origin, when = origin_of(query, position), None
+        if query.open_at or query.describe:
+            when = query.open_time() or minute_of(now)
+        selector = Selector(query.conditions(), query.text)
+        finder = Finder(self._coverage, cache, origin, selector, when if query.open_at else None)
+        limit_m, numbers = query.within_m or MAX_WITHIN_M, None
+        if query.nearest is None:
+            numbers = self._tiles_covering(origin, limit_m, whole=True)
+
+        def find(finder: Finder) -> Finding:
+            if query.nearest is None:
+                return finder.all_within(limit_m, numbers)
+            return finder.nearest(query.nearest, limit_m)
+
+        finding = find(finder)
+        caveats: tuple[str, ...] = ()
+        # With hours, a word that is spelt well may find only places that are closed.
+        if query.text and _empty(finding) and _empty(find(finder._replace(open_at=None))):
+            loose = finder._replace(selector=selector._replace(typos=True))
+            if not _empty(loosely := find(loose)):
+                finder, finding, caveats = loose, loosely, (NEAR_SPELLINGS,)
+        if numbers is None:
+            numbers = self._tiles_covering(origin, finding.searched_m, whole=False)
+        advice: tuple[str, ...] = ()
+        if query.describe and _empty(finding):
+            cache.allow_slow_work()
+            centre = (
+                origin.route.stretches[0].centre if isinstance(origin, Corridor) else origin.point
+            )
+            advice = tuple(hints(finder, finding.searched_m, partial(self._census, centre)))
+        return Found(
+            write_features(finding, origin, bearings=query.describe, hours_at=when),
+            finding.searched_m,
+            [self._tiles[number] for number in numbers],
+            finder.hours_unknown(finding),
+            caveats,
+            advice,
+        )
+
+    def categories(self, provider: str, position: Point, key: str | None) -> Categories:
+        self._tiles_covering(Spot(position), 1, whole=True)
+        census = self._census(position)
+        if key is None:
+            values = census.kinds()
+        else:
+            counts = census.values(key := normalize("NFC", key))
+            values = commonest([Category(key, count, value) for value, count in counts.items()])
+        return Categories(
+            provider=provider,
+            searched_m=round(census.searched_m),
+            places=census.places,
+            keys=commonest([Category(name, count) for name, count in census.keys.items()]),
+            values=values,
+        )
+
+    def in_box(self, box: Box | None, offset: int, limit: int) -> tuple[list[Feature], int]:
+        """Return a page of the places that touch a box, or of all that are held, and their count.
+
+        A box whose west is greater than its east crosses the antimeridian.
+        """
+        return page_of(self._coverage, self._cache, box, offset, limit)
+
     @cached_property
     def _coverage(self) -> Coverage:
         return Coverage(self._tiles)
 
-    def is_heavy(self, query: Query, position: Point | None) -> bool:
-        if query.within_m is None:
-            return len(self._tiles) > 64
-        return len(_origin(query, position).tiles_within(self._coverage, query.within_m)) > 16
+    def _tiles_covering(self, origin: Origin, radius_m: float, *, whole: bool) -> list[int]:
+        """A search for the nearest may end just past the first gap, so it needs no more."""
+        numbers = origin.tiles_within(self._coverage, radius_m)
+        if needed := origin.missing(self._coverage, numbers, radius_m):
+            covered_m = needed[0].radius_m - 1 if isinstance(origin, Spot) else 0.0
+            if whole:
+                needed = [Disc(disc.centre, max(disc.radius_m, radius_m)) for disc in needed]
+            raise Uncovered(needed, covered_m)
+        return numbers
 
-    def search(self, query: Query, position: Point | None, now: float) -> Found:
-        origin, selector = _origin(query, position), Selector(query.conditions())
-        if query.nearest is None:
-            searched_m = query.within_m or MAX_WITHIN_M
-            numbers = origin.tiles_within(self._coverage, searched_m)
-            if needed := origin.missing(self._coverage, numbers, searched_m):
-                raise Uncovered([Disc(disc.centre, searched_m) for disc in needed])
-            pool = Pool([self._tiles[number] for number in numbers], selector, self._cache)
-            centres_m = origin.to_centres_m(pool.discs, searched_m)
-            ranked = rank(pool, *within(pool, origin, centres_m, searched_m))
-        else:
-            limit_m = query.within_m or MAX_WITHIN_M
-            ranked = self._nearest(origin, selector, query.nearest, limit_m)
-            full = len(ranked.stubs) == query.nearest
-            searched_m = min(ranked.lengths_m.item(-1), limit_m) if full else limit_m
-            numbers = origin.tiles_within(self._coverage, searched_m)
-            if needed := origin.missing(self._coverage, numbers, searched_m):
-                raise Uncovered(needed)
-        features = splice(
-            ranked.stubs, _encode(ranked.lengths_m.round(1).tolist())[1:-1].split(b",")
-        )
-        if len(features) > MAX_ANSWER_BYTES:
-            raise too_large()
-        return Found(features, searched_m, [self._tiles[number] for number in numbers])
-
-    def _nearest(self, origin: Origin, selector: Selector, count: int, limit_m: float) -> Ranked:
-        """Widen the search until the tiles that it has opened hold enough places close enough."""
-        radius_m, wanted, opened = 0.0, count, None
-        while True:
-            numbers = origin.tiles_within(self._coverage, radius_m)
-            if numbers != opened:
-                opened = numbers
-                pool = Pool([self._tiles[number] for number in numbers], selector, self._cache)
-                centres_m = origin.to_centres_m(pool.discs, limit_m)
-                most_m = centres_m + pool.discs[3]
-            enough_m = (
-                np.partition(most_m, wanted - 1).item(wanted - 1) if wanted <= len(most_m) else inf
-            )
-            enough_m = min(enough_m, limit_m)
-            if enough_m > radius_m:
-                radius_m = min(enough_m, max(3 * radius_m, 1000))
-                continue
-            ranked = rank(pool, *within(pool, origin, centres_m, enough_m))
-            if len(ranked.stubs) >= count or enough_m == limit_m:
-                return Ranked(ranked.places[:count], ranked.lengths_m[:count], ranked.stubs[:count])
-            wanted *= 2  # Some were copies of others.
+    def _census(self, centre: Point) -> Census:
+        finder = Finder(self._coverage, self._cache, Spot(centre), Selector())
+        covered_m = self._coverage.covered_m(centre, MAX_WITHIN_M)
+        for radius_m in CENSUS_RADII_M:
+            finding = finder.all_within(min(radius_m, covered_m))
+            if len(finding.ranked.places) >= _ENOUGH_FOR_CENSUS or covered_m <= radius_m:
+                break
+        return Census(finding)
 
 
-def _origin(query: Query, position: Point | None) -> Origin:
-    point = Point(query.near.lat, query.near.lon) if query.near else position
-    if point is None:
-        raise BadInput("a query needs a position or near")
-    return Spot(point)
+def _empty(finding: Finding) -> bool:
+    return not len(finding.ranked.places)

@@ -21,7 +21,7 @@ from kdpnode.search.cache import PartCache
 from kdpnode.search.coverage import HeldTile
 from kdpnode.search.pool import Source, sources_in
 from kdpnode.tiles.cut import TOLERANCE_DEG, widened
-from kdpnode.tiles.lines import feature_of
+from kdpnode.tiles.lines import feature_of, without_id
 
 _BUCKETS = 1 << 20
 
@@ -62,7 +62,7 @@ def outdated(tiles: Sequence[HeldTile], cache: PartCache) -> dict[Source, list[i
 
 
 def _hashes(cache: PartCache, digest: bytes) -> NDArray[np.uint32]:
-    """Return two rows: a hash of what each place goes by, and one of all its text."""
+    """Return two rows: a hash of what each place goes by, and one of the rest of it."""
     hashes: NDArray[np.uint32] | None = cache.lasting.get((digest, "hashes"))
     if hashes is None:
         cache.allow_slow_work()
@@ -73,7 +73,7 @@ def _hashes(cache: PartCache, digest: bytes) -> NDArray[np.uint32]:
             for stub, radius_m in zip(stubs, radii_m, strict=True)
             for outer in [_decode_outer(stub + b"0}}")]
         ]
-        hashes = np.array([names, list(map(hash, stubs))]).astype(np.uint32)
+        hashes = np.array([names, [hash(without_id(stub)) for stub in stubs]]).astype(np.uint32)
         cache.lasting.put((digest, "hashes"), hashes, hashes.nbytes)
     return hashes
 

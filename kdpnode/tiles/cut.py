@@ -120,7 +120,7 @@ def _ids_name_places(features: Sequence[Feature]) -> bool:
     """Ids do not if two places share one, or if the server just numbers each reply's rows."""
     ids = [str(feature.id) for feature in features if feature.id is not None]
     distinct, count = set(ids), len(ids)
-    numbered = count > 2 and any(
+    numbered = count > 0 and any(
         all(str(number) in distinct for number in range(first, first + count)) for first in (0, 1)
     )
     return len(distinct) == count and not numbered

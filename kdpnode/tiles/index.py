@@ -79,6 +79,13 @@ class Index:
         start, end = self._offsets[number : number + 2].tolist()
         return self._first_values.item(number), self._values[start : end + 1]
 
+    def rows_with(self, key: str) -> Rows:
+        """Return the rows with a value that is not empty. An empty one sorts first."""
+        first, column = self.column(key)
+        return self.rows_between(
+            first + column.startswith(2 * SEPARATOR), first + column.count(SEPARATOR) - 1
+        )
+
     def entries(self, key: str) -> Iterator[tuple[bytes, Rows]]:
         first, column = self.column(key)
         for number, value in enumerate(column.split(SEPARATOR)[1:-1], first):
@@ -89,6 +96,8 @@ class Index:
         return self._rows[self._first_rows.item(first) : self._first_rows.item(end)]
 
     def rows_of(self, numbers: Sequence[int]) -> Rows:
+        if len(numbers) == 1:
+            return self.rows_between(numbers[0], numbers[0] + 1)
         return np.concatenate([self._rows[:0], *(self.rows_between(n, n + 1) for n in numbers)])
 
 

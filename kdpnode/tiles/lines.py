@@ -62,6 +62,11 @@ def stubs_of(text: bytes, rows: Iterable[int] | None = None) -> list[bytes]:
     ]
 
 
+def without_id(stub: bytes) -> bytes:
+    """Some servers number the rows of each reply, so copies of one place may differ in id."""
+    return stub[stub.find(b'"geometry":') :]
+
+
 def splice(stubs: Sequence[bytes], endings: Sequence[bytes]) -> bytes:
     """Return a JSON array of features. An ending is a distance, then any further properties."""
     if not stubs:

@@ -15,9 +15,9 @@ from kdpnode.geometry.shapes import bounding_box, bounding_disc
 from kdpnode.geometry.vectors import Floats, unit_vectors
 from kdpnode.tiles.index import Index, StoredIndex, build_index
 from kdpnode.tiles.lines import check_depth, check_size, feature_of, stubs_of
+from kdpnode.wire.limits import MAX_PART_BYTES
 
 MAGIC = b"KDPT\x01"  # The last byte is the format's version.
-MAX_PART_BYTES = 8 << 20
 MAX_PLACES = 1024
 MAX_TEXT_BYTES = 256 << 10  # Of a part with several places.
 MAX_UNPACKED_BYTES = 24 << 20

@@ -1,0 +1,89 @@
+"""A part's names and kinds, folded once so that finding a word is a search for bytes.
+
+Each value has a space before and after every word. So " bar " finds that word, " bar" any word
+that starts so, and "bar" any part of one.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdpnode.geometry.vectors import Mask
+from kdpnode.search.cache import PartCache
+from kdpnode.search.folding import fold, spaced
+from kdpnode.search.keys import is_kind, is_name
+from kdpnode.search.words import Term
+from kdpnode.tiles.index import Index, Rows, values_with
+from kdpnode.tiles.values import SEPARATOR, TYPED
+
+_LONGEST_KIND = 60  # Bytes. Anything longer is prose.
+
+
+class _Column(NamedTuple):
+    text: bytes
+    numbers: NDArray[np.uint32]  # Each value's number in the index.
+
+    def containing(self, needle: bytes) -> Iterator[int]:
+        return (self.numbers.item(at) for at, _ in values_with(self.text, needle))
+
+    def matching(self, term: Term, needles: tuple[bytes, ...]) -> list[int]:
+        found = [n for needle in needles if needle in self.text for n in self.containing(needle)]
+        if typo := term.typo:
+            found += [
+                self.numbers.item(at)
+                for needle in typo.needles
+                for at, value in values_with(self.text, needle)
+                if typo.pattern.search(value.decode(errors="replace"))
+            ]
+        return found
+
+
+class Vocabulary(NamedTuple):
+    properties: Index
+    names: _Column
+    kinds: _Column
+    kindless: Mask
+
+    def rows(self, term: Term) -> list[Rows]:
+        """Return the rows that have the term as a kind or in a name."""
+        found = []
+        if numbers := self.kinds.matching(term, term.in_kinds):
+            found.append(self.properties.rows_of(numbers))
+        if term.names_only_without_kind and not len(self.kindless):
+            return found
+        if numbers := self.names.matching(term, (term.in_names,)):
+            rows = self.properties.rows_of(numbers)
+            found.append(rows[self.kindless[rows]] if term.names_only_without_kind else rows)
+        return found
+
+
+def vocabulary(cache: PartCache, digest: bytes) -> Vocabulary:
+    found: Vocabulary | None = cache.lasting.get((digest, "words"))
+    if found is None:
+        cache.allow_slow_work()
+        columns = cache.columns(digest)
+        index = columns.properties
+        names = _column(index, is_name, bool)
+        kinds = _column(index, is_kind, lambda v: 0 < len(v) <= _LONGEST_KIND and v[:1] != TYPED)
+        kindless = np.ones(columns.discs.shape[1], bool)
+        kindless[index.rows_of(kinds.numbers.tolist())] = False
+        found = Vocabulary(index, names, kinds, kindless if kindless.any() else kindless[:0])
+        size_bytes = sum(len(each.text) + each.numbers.nbytes for each in (names, kinds))
+        cache.lasting.put((digest, "words"), found, size_bytes + len(kindless) + 500)
+    return found
+
+
+def _column(
+    index: Index, has_key: Callable[[str], bool], has_value: Callable[[bytes], bool]
+) -> _Column:
+    values = {
+        number: value.removeprefix(TYPED)
+        for first, column in map(index.column, filter(has_key, index.keys()))
+        for number, value in enumerate(column.split(SEPARATOR)[1:-1], first)
+        if has_value(value)
+    }
+    joined = (b" " + SEPARATOR + b" ").join([b"", *values.values(), b""])
+    text = spaced(fold(joined.decode(errors="surrogateescape"))).strip(" ")
+    return _Column(text.encode(errors="surrogateescape"), np.fromiter(values, np.uint32))
