@@ -121,6 +121,7 @@ async def test_the_weather_is_readable_and_credited(capsys, name, now, credit):
         position_age_s=1,
         data_age_s=600,
         elapsed_ms=1,
+        stale=False,
         offset_m=1200,
     )
     answer = PointAnswer(feature.properties["data"], receipt)
