@@ -4,7 +4,7 @@ import logging
 import shlex
 import signal
 import socket
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
@@ -73,7 +73,6 @@ def serve(
     if keys and not is_osm(file):
         raise click.UsageError("--key is for OpenStreetMap files; others are served whole.")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     raise_descriptor_limit()
     with _listen(listen) as listener:
         if log:
@@ -87,8 +86,16 @@ def serve(
         names = [each.lower() for each in (*hosts, name, f"[{name}]")]
         # On loopback, a web page must not read the file by pointing its own name here.
         guard = partial(check_host, others=names) if bound.is_loopback else None
-        with suppress(KeyboardInterrupt), ungrouped():
-            trio.run(partial(serve_places, places, listener, log=log, guard=guard))
+        with ungrouped():
+            trio.run(_until_signal, partial(serve_places, places, listener, log=log, guard=guard))
+
+
+async def _until_signal(work: Callable[[], Awaitable[None]]) -> None:
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(work)
+            await anext(signals)
+            nursery.cancel_scope.cancel()
 
 
 def _listen(address: str) -> socket.socket:
