@@ -18,7 +18,6 @@ from kdpnode.geometry.grid import FINEST_LEVEL, Square
 from kdpnode.geometry.sphere import Disc, distance_m
 from kdpnode.identity.charter import ProviderSpec
 from kdpnode.schema import MAX_WITHIN_M, Query, ShownProbe
-from kdpnode.schema.conditions import condition_text
 from kdpnode.search.scope import can_answer
 from kdpnode.search.tile_set import PartCache, TileSet, Uncovered
 from kdpnode.tiles.part import DamagedTile
@@ -189,7 +188,8 @@ def _selection_for(query: Query) -> list[str]:
 
 
 def _pair_text(key: str, value: str | None) -> str:
-    return condition_text(key, value).removesuffix("=*" if value is None else "")
+    """The command has no way to write some values, and the key alone keeps them too."""
+    return key if value is None or value == "*" or "|" in value else f"{key}={value}"
 
 
 def _ask_within(covered_m: float) -> str:

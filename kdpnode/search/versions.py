@@ -107,14 +107,14 @@ def _replaced(
     for old in copies:
         home = tiles[old.source.tile]
         if old.source in searched and any(
-            _replaces(next(iter(others.values())), tiles[number], old, home, cache)
+            _replaces(next(iter(others.values())), tiles[number], old, cache)
             for number, others in by_tile.items()
             if tiles[number].fetched_at > home.fetched_at and old.content not in others
         ):
             yield old
 
 
-def _replaces(new: _Copy, tile: HeldTile, old: _Copy, home: HeldTile, cache: PartCache) -> bool:
+def _replaces(new: _Copy, tile: HeldTile, old: _Copy, cache: PartCache) -> bool:
     """Say whether `old` is gone, given a newer tile that has `new` and lacks `old`."""
     cache.allow_slow_work()
     columns = cache.columns(old.source.digest)
@@ -128,12 +128,11 @@ def _replaces(new: _Copy, tile: HeldTile, old: _Copy, home: HeldTile, cache: Par
     # The newer fetch would have had the old place, were it still there.
     if before.geometry == after.geometry or touches(before.geometry, widened(box, -TOLERANCE_DEG)):
         return True
+    # It may have moved away. An id alone is not proof of that, and a wrong guess loses a place.
     name = before.properties.get("name")
     return (unique and before.id is not None) and (
         before.properties == after.properties
         or (bool(name) and name == after.properties.get("name"))
-        or touches(before.geometry, widened(box))
-        or touches(after.geometry, widened(home.square.box))
     )
 
 

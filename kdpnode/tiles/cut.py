@@ -117,10 +117,8 @@ class _Cutter:
 
 
 def _ids_name_places(features: Sequence[Feature]) -> bool:
-    """Ids do not if two places share one, or if the server just numbers each reply's rows."""
+    """Ids do not if two places share one, or if they look like the numbers of the reply's rows."""
     ids = [str(feature.id) for feature in features if feature.id is not None]
-    distinct, count = set(ids), len(ids)
-    numbered = count > 0 and any(
-        all(str(number) in distinct for number in range(first, first + count)) for first in (0, 1)
-    )
-    return len(distinct) == count and not numbered
+    last_row = 1.5 * len(ids) + 2  # Some rows may have been left out.
+    numbered = all(id.isdecimal() and len(id) < 10 and int(id) <= last_row for id in ids)
+    return len(set(ids)) == len(ids) and not numbered

@@ -11,51 +11,18 @@ from kdpnode.geometry.grid import Square, squares_under
 from kdpnode.geometry.shapes import touches
 from kdpnode.geometry.sphere import Disc, Point, distance_m, travel
 from kdpnode.search.tile_set import Uncovered
-from kdpnode.tiles import cut as cutting
-from tests.support.tiled import Tiled, assert_same, brute_force, point_place
+from tests.support.tiled import (
+    CORNER,
+    Tiled,
+    any_geometry,
+    any_places,
+    assert_same,
+    brute_force,
+    point_place,
+    somewhere,
+)
 
-CORNER = Point(39.7265625, 116.71875)  # Four squares of level 10 meet here.
 CENTRES = [CORNER, Point(-16.875, 180), Point(89.99, 10), Point(-90, 0), Point(0, 0)]
-
-
-@pytest.fixture
-def small_tiles(monkeypatch):
-    monkeypatch.setattr(cutting, "MAX_PLACES", 12)
-
-
-def somewhere(random, centre, radius_m):
-    return travel(centre, random.uniform(0, tau), radius_m * random.random() ** 0.5)
-
-
-def ring(centre, radius_m, vertices):
-    points = [travel(centre, tau * n / vertices, radius_m) for n in range(vertices)]
-    return [[point.lon, point.lat] for point in [*points, points[0]]]
-
-
-def any_geometry(random, centre):
-    at, size_m = somewhere(random, centre, 3000), random.choice([15, 200, 1500])
-    path, kind = ring(at, size_m, random.randint(3, 6)), random.randrange(8)
-    if kind < 4 or max(abs(a[0] - b[0]) for a in path for b in path) > 90:
-        return {"type": "Point", "coordinates": [at.lon, at.lat]}
-    return [
-        {"type": "LineString", "coordinates": path[:-1]},
-        {"type": "MultiPoint", "coordinates": path[:-1]},
-        {"type": "Polygon", "coordinates": [path]},
-        {"type": "Polygon", "coordinates": [path, ring(at, size_m / 3, 4)]},
-    ][kind - 4]
-
-
-def any_places(random, centre, ids):
-    places = [
-        Feature(
-            id={"unique": f"p{n}", "shared": f"p{n % 9}", "none": None}[ids],
-            geometry=any_geometry(random, centre),
-            properties={"kind": random.choice("ab")},
-        )
-        for n in range(70)
-    ]
-    places.append(point_place(None if ids == "none" else "corner", centre, kind="a"))
-    return places if ids == "unique" else places + random.sample(places, 8)
 
 
 @pytest.mark.parametrize("ids", ["unique", "shared", "none"])
@@ -119,10 +86,11 @@ def test_an_edit_hides_the_old_version_even_from_a_filter_that_only_that_one_mee
 
 def test_a_server_that_numbers_the_rows_of_each_reply_loses_nothing():
     west, east = (
-        [point_place(n, travel(CORNER, bearing, 100 * n), kind="a") for n in (1, 2, 3)]
+        [point_place(n, travel(CORNER, bearing, 100 * n), kind="a") for n in (1, 2, 4)]
         for bearing in (5, 1)
     )
-    assert len(two_fetches(west, east).ids(CORNER, within_m=500)) == 6
+    tiled = two_fetches([*west, road(5, -0.01, 0.01)], [*east, road(3, -0.01, 0.01)])
+    assert len(tiled.ids(CORNER, within_m=500)) == 7
 
 
 def test_a_point_printed_just_outside_the_only_square_that_has_it_is_found():

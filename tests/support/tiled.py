@@ -1,17 +1,20 @@
 """Cut places into a `TileSet`, as keepers and an atlas would, and search it or them."""
 
 import json
+from math import tau
 
 import msgspec
 
 from kdpnode.geometry.features import Feature
 from kdpnode.geometry.grid import squares_under
 from kdpnode.geometry.shapes import distance_to_m
-from kdpnode.geometry.sphere import Disc
+from kdpnode.geometry.sphere import Disc, Point, travel
 from kdpnode.schema import Query
 from kdpnode.search.tile_set import HeldTile, PartCache, TileSet
 from kdpnode.tiles.cut import cut
 from kdpnode.tiles.part import digest
+
+CORNER = Point(39.7265625, 116.71875)  # Four squares of level 10 meet here.
 
 
 class Tiled:
@@ -59,3 +62,38 @@ def assert_same(features, expected):
     for feature, (length_m, _) in zip(features, expected, strict=True):
         assert abs(feature["properties"].pop("distance_m") - length_m) < 0.051
     assert sorted(map(json.dumps, features)) == sorted(json.dumps(place) for _, place in expected)
+
+
+def somewhere(random, centre, radius_m):
+    return travel(centre, random.uniform(0, tau), radius_m * random.random() ** 0.5)
+
+
+def ring(centre, radius_m, vertices):
+    points = [travel(centre, tau * n / vertices, radius_m) for n in range(vertices)]
+    return [[point.lon, point.lat] for point in [*points, points[0]]]
+
+
+def any_geometry(random, centre):
+    at, size_m = somewhere(random, centre, 3000), random.choice([15, 200, 1500])
+    path, kind = ring(at, size_m, random.randint(3, 6)), random.randrange(8)
+    if kind < 4 or max(abs(a[0] - b[0]) for a in path for b in path) > 90:
+        return {"type": "Point", "coordinates": [at.lon, at.lat]}
+    return [
+        {"type": "LineString", "coordinates": path[:-1]},
+        {"type": "MultiPoint", "coordinates": path[:-1]},
+        {"type": "Polygon", "coordinates": [path]},
+        {"type": "Polygon", "coordinates": [path, ring(at, size_m / 3, 4)]},
+    ][kind - 4]
+
+
+def any_places(random, centre, ids):
+    places = [
+        Feature(
+            id={"unique": f"p{n}", "shared": f"p{n % 9}", "none": None}[ids],
+            geometry=any_geometry(random, centre),
+            properties={"kind": random.choice("ab")},
+        )
+        for n in range(70)
+    ]
+    places.append(point_place(None if ids == "none" else "corner", centre, kind="a"))
+    return places if ids == "unique" else places + random.sample(places, 8)
