@@ -1,13 +1,16 @@
 """The fixed grid of points at which a point service is asked, the same for every network."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from math import ceil
 
+from kdpnode.geometry.grid import Square
 from kdpnode.geometry.sphere import Box, Point
+from kdpnode.wire.limits import REGION_LEVEL
 
 STEPS_PER_DEGREE = 20  # 0.05°, or 5.6 km from south to north.
 # For one region. Open-Meteo allows an address 10,000, and one keeper may serve several regions.
-MAX_DAILY_CALLS = 2_500
+MAX_DAILY_CALLS = 2_400
+MAX_SHARED_PERIOD_S = 12 * 3600  # Leaving calls to a neighbour stretches a period no further.
 
 
 def grid_points(box: Box) -> list[Point]:
@@ -28,9 +31,18 @@ def count_points(box: Box) -> int:
     return len(rows) * len(columns)
 
 
-def min_period_s(boxes: Iterable[Box]) -> float:
-    """Return how long one round of these boxes must last to stay within the daily calls."""
-    return 86_400 * sum(map(count_points, boxes)) / MAX_DAILY_CALLS
+def min_period_s(boxes: Sequence[Box]) -> float:
+    """Return how long one round of a region's boxes must last to stay within the daily calls.
+
+    Boxes at its border may be part of a city that lies in two regions, or four. They share.
+    """
+    if not boxes:
+        return 0.0
+    region = Square.at(Point(boxes[0].south, boxes[0].west), REGION_LEVEL).box
+    across = any(box.west == region.west or box.east == region.east for box in boxes)
+    along = any(box.south == region.south or box.north == region.north for box in boxes)
+    alone_s = 86_400 * sum(map(count_points, boxes)) / MAX_DAILY_CALLS
+    return max(alone_s, min(alone_s * (1 + across) * (1 + along), MAX_SHARED_PERIOD_S))
 
 
 def _steps(box: Box) -> tuple[range, range]:

@@ -27,7 +27,7 @@ DIALECTS = {
     "arcgis_online": Dialect(counts="last page"),
     "geoserver": Dialect(link_path="/collections/town:places/items", decimals=8),
     "like_mapserver": Dialect(link_keeps_bbox=False, decimals=6),
-    "like_tipg": Dialect(refuses_high_limit=422),
+    "like_tipg": Dialect(refuses_high_limit=422, numbers_rows=True),
     "counts_without_links": Dialect(links=False),
 }
 # It gives no more than its first page by any means, so it cannot serve a crowded spot.

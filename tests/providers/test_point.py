@@ -1,4 +1,6 @@
+from collections import defaultdict
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
@@ -7,11 +9,14 @@ from kdpnode.errors import ProviderFailed
 from kdpnode.geometry.grid import Square, squares_under
 from kdpnode.geometry.sphere import Box, Disc, Point
 from kdpnode.identity.charter import ProviderSpec
-from kdpnode.providers.point_grid import grid_points, min_period_s
+from kdpnode.providers.point_grid import count_points, grid_points, min_period_s
 from kdpnode.providers.point_services import SHORT_NAMES
 from kdpnode.providers.provider import Busy
 from kdpnode.providers.registry import default_attribution, make_provider
 from kdpnode.schema.bodies import PointAnswer, PointReceipt
+from kdpnode.sim.scheduler import run_virtual
+from kdpnode.wire.limits import REGION_LEVEL
+from tests.drills.weather import drill
 from tests.support.faulty_provider import status
 from tests.support.weather import EXPIRES_S, temperature, this_hour, weather_service
 
@@ -37,10 +42,21 @@ def test_each_grid_point_is_in_exactly_one_square(centre):
     assert set(parts) == set(grid_points(whole.box))
 
 
-def test_a_large_city_is_refreshed_less_often_than_a_town():
-    town, city = ([s.box for s in squares_under(Disc(Point(40, 116), r), 13)] for r in (15e3, 60e3))
-    assert min_period_s(town) < 3600
-    assert sum(len(grid_points(box)) for box in city) * 86_400 / min_period_s(city) < 3000
+@pytest.mark.parametrize("centre", [Point(40.5, 116), Point(39.375, 116), Point(0, 0)])
+def test_a_city_stays_under_3000_calls_a_day_even_across_regions(centre):
+    regions = defaultdict(list)
+    for square in squares_under(Disc(centre, 45_000), 13):
+        regions[square.ancestor(REGION_LEVEL)].append(square.box)
+    daily = [
+        sum(map(count_points, each)) * 86_400 / min_period_s(each) for each in regions.values()
+    ]
+    assert 2000 < sum(daily) < 3000
+
+
+def test_simulated_devices_get_the_nearest_grid_points_weather():
+    homes = [Point(39.9 + n / 70, 116.4 - n / 90) for n in range(5)]
+    calls = run_virtual(partial(drill, homes, [20], k=4, alpha=2))
+    assert len({call[1:] for call in calls}) == len(calls) > 5
 
 
 async def test_open_meteo_is_asked_for_grid_points_as_single_calls():
