@@ -8,8 +8,10 @@ from pathlib import Path
 import click
 import trio
 
+from kdpnode.api.tokens import parse_host
 from kdpnode.cli.paths import FOLDER
 from kdpnode.client import Client
+from kdpnode.errors import BadInput
 from kdpnode.map.server import serve_map
 from kdpnode.map.watch import Watch
 from kdpnode.storage.home import Home
@@ -31,11 +33,24 @@ from kdpnode.swarm.folder import SwarmFolder
     metavar="PORT",
     help="The port on loopback.  [default: a free one]",
 )
+@click.option(
+    "--http-host",
+    multiple=True,
+    metavar="NAME",
+    help="Also accept requests for this host name, from your reverse proxy. May be repeated.",
+)
 @click.option("--no-open", is_flag=True, help="Only print the link.")
 @click.pass_obj
-def map_command(home: Home, folder: Path | None, port: int, no_open: bool) -> None:
-    """Ask on a local page, and see what the provider saw. It loads nothing from the internet."""
+def map_command(
+    home: Home, folder: Path | None, port: int, http_host: tuple[str, ...], no_open: bool
+) -> None:
+    """Search on a local page, and see who saw what. It loads nothing from the internet."""
+    hosts = [parse_host(name) for name in http_host]
+    if hosts and not port:
+        raise BadInput("--http-host needs --port PORT, for the reverse proxy to forward to")
     subject = _running_swarm(SwarmFolder(folder)) if folder else _running_node(home)
+    if hosts:
+        click.echo(_advice_for_phones(None if folder else home, hosts[0]), err=True)
     note = "The map is at this link, which works once. Ctrl-C stops it."
 
     def show_link(link: str) -> None:
@@ -45,7 +60,16 @@ def map_command(home: Home, folder: Path | None, port: int, no_open: bool) -> No
             click.echo(link)
         note = "That link has been used. For another tab:"
 
-    trio.run(serve_map, subject, port, show_link, not no_open and _at_a_desktop())
+    trio.run(serve_map, subject, port, hosts, show_link, not no_open and _at_a_desktop())
+
+
+def _advice_for_phones(home: Home | None, host: str) -> str:
+    advice = f"On a phone, open https://{host}/ and sign in with"
+    if home is None:
+        return f"{advice} the link below."
+    return (
+        f"{advice} a token from: {home.kdp} token create NAME --scope query --origin https://{host}"
+    )
 
 
 def _running_swarm(folder: SwarmFolder) -> Watch:

@@ -1,1 +1,1 @@
-"""A local page that shows an answer beside all that the provider saw of it."""
+"""A local page that shows an answer beside what the device's heads and the provider saw."""

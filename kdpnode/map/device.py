@@ -6,14 +6,27 @@ from kdpnode.client import AsyncClient
 from kdpnode.daemon.settings import load_settings
 from kdpnode.errors import BadInput, NoPosition
 from kdpnode.geometry.sphere import Point
-from kdpnode.schema import Position, Status
+from kdpnode.schema import KeeperStatus, LayerStatus, Position, ProviderStatus
+from kdpnode.schema.disclosure import headline
 from kdpnode.storage.home import Home
 
 
 class Device(Struct, kw_only=True):
-    status: Status
+    """Only what concerns this device. A head's status also holds its members' probes."""
+
+    headline: tuple[str, str]  # As `kdp status` prints it, and its colour.
+    warnings: list[str]
+    mechanism: str
+    k: int
+    hidden_among: int | None
+    is_head: bool  # Of the cluster that asks for its tiles.
     position: Point | None  # None unless it is fresh.
     feed: str | None
+    anchor: Point | None
+    margin_m: float
+    providers: list[ProviderStatus]
+    layers: list[LayerStatus]
+    keeper: KeeperStatus | None
 
 
 async def describe(home: Home) -> Device:
@@ -23,7 +36,22 @@ async def describe(home: Home) -> Device:
             position = await client.where()
         except NoPosition:
             position = None
-    return Device(status=status, position=position, feed=_feed(home))
+    text, colour = headline(status)
+    return Device(
+        headline=(text, colour),
+        warnings=[warning for warning in status.warnings if warning not in text],
+        mechanism=status.mechanism,
+        k=status.k,
+        hidden_among=status.hidden_among,
+        is_head=(status.rings.cohort or status.rings.place).head == status.id,
+        position=position,
+        feed=_feed(home),
+        anchor=status.anchor,
+        margin_m=status.margin_m,
+        providers=[provider for provider in status.providers if provider.kind != "point"],
+        layers=status.atlas.layers if status.atlas else [],
+        keeper=status.atlas.keeper if status.atlas else None,
+    )
 
 
 async def move(home: Home, position: Position) -> None:

@@ -1,16 +1,21 @@
 """The page's files, and the requests that it makes."""
 
+from collections.abc import Awaitable, Callable
 from importlib.resources import files
+from typing import TypeAlias, TypeVar
 from urllib.parse import parse_qs
 
 import msgspec
 
 from kdpnode.api.http import Handler, Request, Response, Routes
+from kdpnode.api.parameters import from_json
 from kdpnode.api.problems import NotFound
-from kdpnode.api.requests import position_from_body, query_from_body
-from kdpnode.client import AsyncClient
-from kdpnode.map import device
+from kdpnode.api.requests import position_from_body
+from kdpnode.client import AsyncClient, NodeUnreachable
 from kdpnode.map.access import Access
+from kdpnode.map.backdrop import View, landmarks
+from kdpnode.map.device import describe, move
+from kdpnode.map.search import Search, Typed, search, suggest
 from kdpnode.map.watch import Watch
 from kdpnode.storage.home import Home
 
@@ -34,37 +39,30 @@ HEADERS = (
     ("Cross-Origin-Resource-Policy", "same-origin"),
 )
 
+Action: TypeAlias = Callable[[Home, bytes], Awaitable[object]]
+Body = TypeVar("Body")
+
 
 def routes_for(subject: Home | Watch, access: Access) -> Routes:
-    def home_for(request: Request) -> Home:
-        if isinstance(subject, Home):
-            return subject
-        name = parse_qs(request.query.decode("latin-1")).get("node", [""])[0]
-        if name not in subject.homes:
-            raise NotFound("the swarm has no such node")
-        return subject.homes[name]
+    """What a user types or looks at travels in bodies, since a reverse proxy may log URLs."""
+
+    def on_node(action: Action) -> Handler:
+        async def handle(request: Request) -> Response:
+            if isinstance(subject, Home):
+                return _json(await action(subject, request.body))
+            name = parse_qs(request.query.decode("latin-1")).get("node", [""])[0]
+            if name not in subject.homes:
+                raise NotFound("the swarm has no such node")
+            try:
+                return _json(await action(subject.homes[name], request.body))
+            except NodeUnreachable:
+                await subject.check_running()
+                raise
+
+        return handle
 
     async def get_swarm(_: Request) -> Response:
-        return _json(await subject.peers() if isinstance(subject, Watch) else None)
-
-    async def get_device(request: Request) -> Response:
-        return _json(await device.describe(home_for(request)))
-
-    async def put_position(request: Request) -> Response:
-        await device.move(home_for(request), position_from_body(request.body))
-        return _json(None)
-
-    async def post_query(request: Request) -> Response:
-        query = query_from_body(request.body)
-        async with AsyncClient(home_for(request)) as client:
-            answer = await client.query(
-                query.filter,
-                within_m=query.within_m,
-                nearest=query.nearest,
-                provider=query.provider,
-                explain=True,
-            )
-        return _json(answer)
+        return _json(await subject.snapshot() if isinstance(subject, Watch) else None)
 
     static = {
         "/" + file.name.removesuffix("index.html"): {"GET": _file(file.name, file.read_bytes())}
@@ -74,10 +72,31 @@ def routes_for(subject: Home | Watch, access: Access) -> Routes:
     return static | {
         "/ticket": {"POST": access.redeem},
         "/api/swarm": {"GET": get_swarm},
-        "/api/device": {"GET": get_device},
-        "/api/position": {"PUT": put_position},
-        "/api/query": {"POST": post_query},
+        "/api/device": {"GET": on_node(lambda home, _: describe(home))},
+        "/api/position": {"PUT": on_node(lambda home, body: move(home, position_from_body(body)))},
+        "/api/search": {"POST": on_node(_with_client(search, Search))},
+        "/api/suggestions": {"POST": on_node(_from_atlas(_with_client(suggest, Typed)))},
+        "/api/backdrop": {"POST": on_node(_from_atlas(_with_client(landmarks, View)))},
     }
+
+
+def _with_client(ask: Callable[[AsyncClient, Body], Awaitable[object]], kind: type[Body]) -> Action:
+    async def action(home: Home, body: bytes) -> object:
+        async with AsyncClient(home) as client:
+            return await ask(client, from_json(body, kind, "request"))
+
+    return action
+
+
+def _from_atlas(action: Action) -> Action:
+    """Under `paper` every query is sent, so the page may make none that the user did not."""
+
+    async def guarded(home: Home, body: bytes) -> object:
+        async with AsyncClient(home) as client:
+            has_atlas = (await client.status()).atlas is not None
+        return await action(home, body) if has_atlas else []
+
+    return guarded
 
 
 def _file(name: str, content: bytes) -> Handler:

@@ -2,7 +2,7 @@
 
 import signal
 import webbrowser
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
@@ -20,17 +20,22 @@ from kdpnode.storage.home import Home
 async def serve_map(
     subject: Home | Watch,
     port: int,
+    hosts: Collection[str],
     show_link: Callable[[str], None],
     open_browser: bool,
 ) -> None:
-    """Return on SIGINT or SIGTERM. `show_link` is given a new link whenever one is used."""
+    """Return on SIGINT or SIGTERM. `show_link` is given a new link whenever one is used.
+
+    `hosts` are the names of the user's reverse proxy.
+    """
+    home = subject if isinstance(subject, Home) else None
     with (
         trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals,
         listen_on_loopback(port) as listener,
         TemporaryDirectory(prefix="kdp-map-") as private,
     ):
         page = f"http://{HOST}:{listener.socket.getsockname()[1]}/#"
-        access = Access(lambda ticket: show_link(page + ticket))
+        access = Access(home, hosts, lambda ticket: show_link(page + ticket))
         async with trio.open_nursery() as nursery:
             nursery.start_soon(serve, listener, routes_for(subject, access), access.guard)
             show_link(page + access.ticket)

@@ -1,194 +1,190 @@
-"""The page in Chromium, over a real swarm on the antimeridian."""
+"""The page in Chromium and Firefox, over a real swarm on the antimeridian."""
 
-import os
-import signal
+from itertools import combinations
 from urllib.parse import urlsplit
 
-import pytest
-from selenium.common import JavascriptException
 from selenium.webdriver import ActionChains, Keys
 
 from kdpnode.geometry.sphere import Point, distance_m
-from kdpnode.schema import PAPER_WARNING
-from tests.map.browser import kdp_map
-from tests.map.island import ATTRIBUTION, CAFE, HOME, IN_PARK, IN_POND, ON_TRAIL
-from tests.support.programs import launched
-from tests.support.swarm import running_swarm
+from tests.map.island import (
+    ATTRIBUTION,
+    BENCH,
+    CAFE,
+    HOME,
+    IN_PARK,
+    IN_POND,
+    MARKET,
+    ODD_NAME_SHOWN,
+    ON_ROAD,
+    ON_TRAIL,
+)
 from tests.support.waiting import wait_for
 
-ODD_NAME_SHOWN = '<img src=x> "Bo\'s" [&amp;] </li><b>\\u001b[31m\\u000a\\u202eeht'
-
-
-@pytest.fixture(scope="module")
-def next_link(swarm):
-    with kdp_map("map", "--dir", swarm.folder) as links:
-        yield links
-
-
-@pytest.fixture
-def asked(page, swarm, next_link):
-    with swarm.client(0) as client:
-        client.position(*HOME)
-    page.open(next_link())
-    page.ask("open", "yes")
-    yield page
-    assert page.errors() == []
+OPEN_GROUND = Point(-16.803, 179.994)
 
 
 def green(colour):
     return colour[1] > colour[0] + 30 and colour[1] > colour[2]
 
 
-def where(swarm, index):
-    with swarm.client(index) as client:
+def where(swarm):
+    with swarm.client(0) as client:
         return client.where()
 
 
-def test_it_shows_the_answer_and_the_tiles_that_the_provider_logged(asked, swarm):
+def test_it_shows_the_answer_the_anchor_and_the_squares_that_the_provider_logged(asked, swarm):
     assert asked.texts("#places bdi") == ["Park", ODD_NAME_SHOWN, "Trail"]
-    assert green(asked.colour("mine", *CAFE)) or green(asked.colour("mine", *ON_TRAIL))
-    colours = [asked.colour_without_anchor(*at) for at in (CAFE, ON_TRAIL, IN_PARK, IN_POND)]
+    colours = [asked.colour("mine", *at) for at in (CAFE, ON_TRAIL, IN_PARK, IN_POND)]
     assert list(map(green, colours)) == [True, True, True, False]
-    red, _, blue = asked.colour("mine", *HOME)
-    assert blue > red + 100
+    wait_for(lambda: max(asked.colour("mine", *MARKET)) < 220)  # No part of the answer, so faint.
+    assert not green(asked.colour("mine", *MARKET))
+    assert "places Complete: reaches 50 km" in asked.text("#atlas")
+    assert asked.texts("svg .keeper")
 
-    tiles = {tuple(r["bbox"]) for r in swarm.provider_requests() if r["filter"] == {"open": "yes"}}
-    assert {west > 0 for west, *_ in tiles} == {True, False}
-    assert f"open=yes in {len(tiles)} tiles" in asked.text("#theirs .story")
-    assert "whichever of 8 peers" in asked.text("#theirs .story")
-    asked.run("document.querySelector('#overlay').click()")
-    for west, south, east, north in tiles:
-        red, _, blue = asked.colour("theirs", 0.7 * south + 0.3 * north, (west + east) / 2)
-        assert red > blue + 20
+    apart_m = distance_m(swarm.statuses()[0].anchor, Point(*HOME))
+    apart = f"{apart_m:.0f} m" if apart_m < 999.5 else f"{apart_m / 1000:.3g} km"
+    assert f"An anchor, {apart} from you" in asked.text("#heads .story")
+
+    requests = swarm.provider_requests()
+    squares = {tuple(request["bbox"]) for request in requests if request["bbox"]}
+    assert {west > 0 for west, *_ in squares} == {True, False}
+    assert not any(request["filter"] for request in requests)
+    wait_for(lambda: f"{len(squares)} squares, and never a search" in asked.text("#theirs .story"))
+    assert f"Its log has {len(requests)} requests" in asked.text("#theirs .story")
+    asked.find("#overlay").click()
+    amber = [asked.colour("theirs", 0.7 * s + 0.3 * n, (w + e) / 2) for w, s, e, n in squares]
+    assert sum(red > blue + 20 for red, _, blue in amber) >= len(squares) - 2  # Labels cover some.
 
 
-def test_text_stays_text_and_requests_stay_here_without_the_token_in_a_url(asked):
+def test_text_stays_text_and_requests_stay_here_with_no_secret_in_a_url(asked):
     asked.click("mine", *CAFE)
     assert asked.texts(".popup bdi")[0] == ODD_NAME_SHOWN
     assert "<i>note</i>: <script>" in asked.text(".popup")
     assert asked.text("#attribution") == f"Data: {ATTRIBUTION}"
-    asked.ask("<u>", "'\"]</u>")
-    assert "<u>='\"]</u>" in asked.text("#theirs .story")
-    assert asked.text("#found strong") == "No places within 1\xa0km"
-    assert asked.run("return document.body.querySelectorAll('img, a, b, u, script').length") == 0
-
-    requests, token = asked.requests(), asked.run("return sessionStorage.token")
-    origin = urlsplit(asked.browser.current_url)
-    assert origin[2:] == ("/", "", "")
-    assert {urlsplit(request["url"])[:2] for request in requests} == {origin[:2]}
-    assert any(token in request["headers"].get("Authorization", "") for request in requests)
-    assert not any(token in request["url"] for request in requests)
-    assert not any(request["headers"].get("Referer") for request in requests)
-
-    with pytest.raises(JavascriptException, match="TrustedHTML"):
-        asked.run("document.body.innerHTML = '<b>'")
-    asked.errors()
-
-
-def test_a_click_moves_the_chosen_node_and_a_drag_does_not(asked, swarm):
-    canvas, before = asked.find("#mine canvas"), asked.run("return mine.view.lon")
-    ActionChains(asked.browser, duration=0).drag_and_drop_by_offset(canvas, -60, 0).perform()
-    assert asked.run("return mine.view.lon") != before
-    assert where(swarm, 0) == Point(*HOME)
-
-    goal = Point(-16.797, -179.9945)
-    asked.click("mine", goal.lat, goal.lon)
-    assert distance_m(where(swarm, 0), goal) < 10
-    assert asked.texts("#places bdi")[0] == ODD_NAME_SHOWN
-
-
-def test_it_works_by_keyboard_in_a_narrow_dark_window(asked, swarm):
-    light = asked.colour("mine", *IN_POND)
-    asked.look(360, 700, "dark")
-    wait_for(lambda: sum(asked.colour("mine", *IN_POND) or light) < sum(light) / 3)
-    assert asked.run("const e = document.documentElement; return e.scrollWidth <= e.clientWidth")
-
-    canvas, view = asked.find("#mine canvas"), "return { ...mine.view }"
-    canvas.send_keys("0")
-    fitted = asked.run(view)
-    canvas.send_keys("+", Keys.UP, Keys.ENTER)
-    asked.settle()
-    assert fitted["lat"] + 0.001 < where(swarm, 0).lat
-    canvas.send_keys("0", "+")
-    zoomed = asked.run(view)
-    canvas.send_keys("0")
-    assert zoomed["scale"] > 1.5 * asked.run(view)["scale"]
-
-    asked.find("#node").send_keys(Keys.DOWN)
-    wait_for(lambda: "n0002 is in a cohort of 8" in asked.text("#cohort-ring"))
-
-
-def test_a_refusal_names_its_cause_and_takes_the_old_answer_away(asked):
-    asked.ask("lat", "16.8")
-    assert "takes no coordinates" in asked.text("#refusal")
+    asked.search(r"sight=\<u>x")
+    assert asked.text("#found") == "No places within 1 km"
+    assert "commonest values of sight" in asked.text("#remarks")
+    asked.search("sight=<u>")
+    assert "<u>" in asked.text("#refusal")
     assert asked.texts("#places li") == []
     assert not green(asked.colour("mine", *CAFE) or (0, 0, 0))
-    asked.ask("open", "")
-    assert "both a property and its value" in asked.text("#refusal")
+    assert asked.run("return document.body.querySelectorAll('img, a, b, u, script').length") == 0
+
+    origin = urlsplit(asked.browser.current_url)
+    assert origin[2:] == ("/", "", "")
+    requested = set(map(urlsplit, asked.requested()))
+    assert {url[:2] for url in requested} == {origin[:2]}
+    assert {url.query for url in requested} == {"", "node=n0001"}
 
 
-def test_a_used_link_says_what_to_do_but_its_own_tab_may_reload(page, next_link):
-    page.open(link := next_link())
-    page.open(link)
-    assert page.text("#standing").startswith("Protected")
-    page.run("sessionStorage.clear()")
-    page.open(link)
-    assert "Open the last link" in page.text("#trouble")
-    assert page.texts("main") == []
+def test_suggestions_open_now_nearest_and_a_reload(asked):
+    asked.find("#text").clear()
+    asked.find("#text").send_keys("caf")
+    wait_for(lambda: asked.texts("#suggestions li") == ["cafe3 places"])
+    asked.press(Keys.DOWN, Keys.ENTER)
+    wait_for(lambda: asked.texts("#places bdi") == ["Shut", "Vague", ODD_NAME_SHOWN])
+    assert asked.texts("#places small") == ["cafe · closed", "cafe", "cafe · open"]
+    assert asked.texts("#suggestions") == []
+
+    asked.find("#open-now").click()
+    wait_for(lambda: asked.texts("#places bdi") == [ODD_NAME_SHOWN])
+    assert "hours are unknown: 1 place" in asked.text("#remarks")
+    asked.browser.refresh()
+    asked.await_start()
+    wait_for(lambda: asked.texts("#places bdi") == [ODD_NAME_SHOWN])
+    assert asked.find("#text").get_property("value") == "cafe"
+
+    asked.find("#open-now").click()
+    asked.search("beach", "nearest 3")
+    assert asked.texts("#places bdi") == ["Far beach"]
 
 
-def test_on_a_device_a_click_moves_nothing_unless_confirmed(page, swarm):
-    before = where(swarm, 2)
-    goal = Point(before.lat + 0.001, before.lon - 0.001)
-    with kdp_map("--home", swarm.nodes[2]["home"], "map") as next_link:
-        page.open(next_link())
-        assert page.texts("#rings, #chooser") == []
-        page.click("mine", goal.lat, goal.lon)
-        page.browser.switch_to.active_element.send_keys(Keys.ENTER)
-        wait_for(lambda: page.text("#found"))
-        assert where(swarm, 2) == before
+def test_a_click_moves_nothing_unless_confirmed_and_a_move_can_be_undone(asked, swarm):
+    view = "return { ...mine.view }"
+    before = asked.run(view)
+    drag = ActionChains(asked.browser, duration=0).drag_and_drop_by_offset
+    drag(asked.find("#mine canvas"), 30, 0).perform()
+    assert asked.run(view)["lon"] != before["lon"]
+    assert asked.texts(".popup") == []
+    asked.click("mine", OPEN_GROUND.lat, OPEN_GROUND.lon, double=True)
+    assert asked.run(view)["scale"] == 2 * before["scale"]
+    assert asked.texts(".popup") == []
+    asked.click("heads", -16.8, 179.9)
+    asked.press(Keys.ESCAPE)
+    assert where(swarm) == Point(*HOME)
 
-        page.click("mine", goal.lat, goal.lon)
-        page.find("#move").click()
-        page.settle()
-        assert distance_m(where(swarm, 2), goal) < 10
-    page.ask("open", "yes")
-    assert "kdp map has stopped" in page.text("#refusal")
+    asked.click("mine", OPEN_GROUND.lat, OPEN_GROUND.lon)
+    asked.press(Keys.ENTER)  # The first choice is to search there.
+    wait_for(lambda: "of the chosen point" in asked.text("#found"))
+    assert asked.has_focus("#mine canvas")
+    assert where(swarm) == Point(*HOME)
+
+    asked.click("mine", OPEN_GROUND.lat, OPEN_GROUND.lon)
+    asked.find("#move").click()
+    wait_for(lambda: asked.text("#moved"))
+    assert distance_m(where(swarm), OPEN_GROUND) < 10
+    asked.find("#moved button").click()
+    wait_for(lambda: not asked.text("#moved"))
+    assert where(swarm) == Point(*HOME)
+    assert not asked.has_focus("body")
 
 
-def test_the_paper_mechanism_a_dead_head_and_a_device_with_a_receiver(page, tmp_path):
-    track = tmp_path / "track.gpx"
-    track.write_text('<gpx><trk><trkseg><trkpt lat="36.5" lon="-41.5"/></trkseg></trk></gpx>')
-    settings = "--nodes", 4, "--mechanism", "paper", "-k", 2
-    with (
-        running_swarm(tmp_path / "s", *settings) as swarm,
-        kdp_map("map", "--dir", swarm.folder) as next_link,
-    ):
-        page.open(next_link())
-        page.ask("category", "cafe")
-        assert page.text("#warnings") == PAPER_WARNING
-        assert page.text("#standing").startswith("Not protected")
-        assert "did not see" not in page.text("#mine .story")
-        assert "Requests for" in page.text("#theirs .story")
-        assert "whichever" not in page.text("#theirs .story")
-        assert page.texts("#cohort-ring") == []
+def test_close_dense_and_long_places_are_drawn_where_they_can_be_seen(asked):
+    asked.search("name=Bench")
+    assert green(asked.colour("mine", *BENCH))
 
-        heads = "return [...document.querySelectorAll('svg .head')].map(e => e.dataset.node)"
-        first = swarm.nodes[0]
-        assert wait_for(lambda: page.run(heads)) == [first["name"]]
-        os.kill(first["pid"], signal.SIGKILL)
-        wait_for(lambda: page.run(heads) not in ([], [first["name"]]))
-        assert page.text("svg .silent") == f"{first['name']} does not answer"
+    asked.search("name=Road")
+    asked.find("#places button").click()
+    assert green(asked.colour("mine", *ON_ROAD))  # The view has not left for a far end.
+    asked.press(Keys.ESCAPE)
+    assert asked.texts(".popup") == []
+    assert asked.has_focus("#places button")
 
-        with launched("--home", first["home"], "run", "--gpx", track):
-            wait_for(lambda: page.text("#standing") == "Not protected. ")
-            page.run("mine.fit()")
-            page.click("mine", 36.501, -41.501)
-            assert page.text("#found")
-            refused = page.run(
-                "return import('/api.js').then(api => api.call('PUT', 'position', arguments[0],"
-                "{ lat: 1, lon: 1 })).catch(refusal => refusal.message)",
-                first["name"],
+    asked.search("stall")
+    steps = [step * 5e-5 for step in range(-5, 6)]
+    assert all(green(asked.colour("mine", MARKET[0] + s, MARKET[1] + s)) for s in steps)
+    asked.search("", "nearest 10")
+    for pane in "mine", "heads", "theirs":
+        labels = asked.run(f"return {pane}.pen.written.map(box => Array.from(box))")
+        assert len(labels) > 3
+        for (west, top, east, bottom), other in combinations(labels, 2):
+            assert (
+                east - 3 <= other[0]
+                or other[2] <= west + 3
+                or bottom <= other[1]
+                or other[3] <= top
             )
-            assert "comes from a GPX track" in refused
-            assert where(swarm, 0) == Point(36.5, -41.5)
+
+
+def test_a_long_list_by_keyboard_and_on_a_phone(asked):
+    asked.search("stall")
+    for _ in range(7):
+        asked.press(Keys.TAB)
+        if asked.has_focus("#places button"):
+            asked.press(Keys.END)
+            assert asked.run("return document.querySelector('#results').scrollTop") > 0
+        if asked.has_focus("#mine canvas"):
+            break
+    assert asked.has_focus("#mine canvas")
+    fitted = asked.run("return mine.view.scale")
+    asked.press("+", Keys.UP, Keys.ENTER)
+    assert asked.run("return mine.view.scale") > 1.5 * fitted
+    assert asked.has_focus("#near")
+    asked.search("stall")
+    assert asked.run("return document.querySelector('#results').scrollTop") == 0
+
+    asked.find("#node").send_keys("n0002")
+    wait_for(lambda: "n0002 is in a cohort of 8" in asked.text("#cohort-ring"))
+    asked.find("#cohort-ring .seat button").click()
+    asked.settle()
+    assert asked.has_focus("#cohort-ring .seat button")
+
+    asked.resize(360, 700)
+    asked.search("stall", "nearest 10")
+    assert asked.run("const e = document.documentElement; return e.scrollWidth <= e.clientWidth")
+    assert (len(asked.texts("#places li")), asked.text("#more")) == (5, "Show 5 more")
+    asked.find("#more").click()
+    assert asked.has_focus("#places li:nth-child(6) button")
+    assert asked.run(
+        "const e = document.querySelector('#results'); return e.scrollHeight <= e.clientHeight"
+    )

@@ -1,43 +1,49 @@
-// The question, as the form holds it.
+// The form's fields, which this tab keeps across a reload.
 
-import { Refusal } from "./api.js";
 import { $, plain } from "./text.js";
 
-export function addPair(name = "", value = "") {
-  const pair = $("#pair").content.cloneNode(true);
-  const inputs = pair.querySelectorAll("input");
-  [inputs[0].value, inputs[1].value] = [name, value];
-  $("#pairs").append(pair);
-  return inputs[0];
-}
+const FIELDS = { text: "value", range: "value", provider: "value", "open-now": "checked" };
 
-export function offer(providers) {
-  // An empty filter asks for everything in every tile, which is a poor first thing to send.
-  if (!$(".pair")) addPair(providers[0]?.kind === "overpass" ? "amenity" : "category", "pharmacy");
-  const select = $("#provider");
-  const names = providers.map(({ name }) => name);
-  if (String(names) === String([...select.options].map(({ value }) => value))) return;
-  select.replaceChildren(...names.map((name) => new Option(plain(name), name)));
-  $("#providers").hidden = names.length < 2;
-}
-
-export function readQuery() {
-  const filter = new Map();
-  for (const pair of document.querySelectorAll(".pair")) {
-    const [name, value] = [...pair.querySelectorAll("input")].map((input) => input.value.trim());
-    if (!name && !value) continue;
-    if (!name || !value) throw unclear("fill in both a property and its value, or clear both");
-    if ((filter.get(name) ?? value) !== value) {
-      throw unclear("one property is given two values, and no place has both; ask twice instead");
-    }
-    filter.set(name, value);
-  }
+export function readSearch() {
+  const [limit, size] = $("#range").value.split(" ");
   return {
-    filter: Object.fromEntries(filter),
-    within_m: Number($("#within").value),
-    nearest: Number($("#nearest").value) || null,
+    text: $("#text").value,
+    [limit]: Number(size),
+    open_now: $("#open-now").checked,
     provider: $("#provider").value || null,
   };
 }
 
-const unclear = (detail) => new Refusal({ type: "bad-request", title: "The filter is not clear", detail });
+export function offerProviders(providers) {
+  offer($("#provider"), providers.map(({ name }) => [plain(name), name]));
+  $("#provider").hidden = providers.length < 2;
+}
+
+export function offerNodes(peers, chosen) {
+  $("#chooser").hidden = !peers;
+  if (!peers) return;
+  offer($("#node"), peers.map(({ name, silent }) => [silent ? `${name} (not answering)` : name, name]));
+  if ($("#node").value !== chosen) $("#node").value = chosen;
+}
+
+// Rebuilding a list closes it under the user's hand, so that is done only for a change.
+function offer(select, pairs) {
+  if (String(pairs) === String([...select.options].map(({ textContent, value }) => [textContent, value]))) return;
+  const before = select.value;
+  select.replaceChildren(...pairs.map(([label, value]) => new Option(label, value, false, value === before)));
+}
+
+export const recall = () => JSON.parse(sessionStorage.getItem("form")) ?? {};
+
+export const remember = (values) => sessionStorage.setItem("form", JSON.stringify({ ...recall(), ...values }));
+
+export function restoreForm() {
+  const stored = recall();
+  for (const [id, property] of Object.entries(FIELDS)) {
+    const field = $(`#${id}`);
+    const offered = !field.options || [...field.options].some(({ value }) => value === stored[id]);
+    if (id in stored && offered) field[property] = stored[id];
+  }
+}
+
+$("#question").addEventListener("input", ({ target }) => remember({ [target.id]: target[FIELDS[target.id]] }));

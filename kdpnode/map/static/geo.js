@@ -1,11 +1,11 @@
 // The projection, and shapes as lists of GeoJSON's [lon, lat].
 //
-// It is equirectangular, true to scale at the view's centre. So tiles are rectangles, GeoJSON's
+// It is equirectangular, true to scale at the view's centre. So squares are rectangles, GeoJSON's
 // edges are straight, and the poles are on the map.
 
 const RADIAN = Math.PI / 180;
 export const METRES_PER_DEGREE = 6371008.8 * RADIAN;
-const MAX_PIXELS_PER_DEGREE = 4 * METRES_PER_DEGREE;
+const MAX_PIXELS_PER_DEGREE = 20 * METRES_PER_DEGREE;
 const DISC_CORNERS = 96;
 
 export const wrap = (lon) => lon - 360 * Math.round(lon / 360);
@@ -65,8 +65,8 @@ export class View {
     const first = points[0][0];
     const [west, south, east, north] = extent(points.map(([lon, lat]) => [wrap(lon - first), lat]));
     [this.lon, this.lat] = [wrap(first + (west + east) / 2), (south + north) / 2];
-    const across = (this.width - 70) / ((east - west) * shrink(this.lat));
-    const scale = Math.min(across, (this.height - 84) / (north - south), METRES_PER_DEGREE);
+    const across = (this.width - 40) / ((east - west) * shrink(this.lat));
+    const scale = Math.min(across, (this.height - 60) / (north - south), MAX_PIXELS_PER_DEGREE);
     this.scale = Math.max(scale, this.height / 180);
   }
 }
@@ -109,6 +109,31 @@ export function parts({ type, coordinates, geometries }) {
   return (kind === type ? [coordinates] : coordinates)
     .map((each) => ({ kind, lines: { Point: [[each]], LineString: [each], Polygon: each }[kind] }))
     .filter(({ lines }) => lines?.[0]?.[0]?.length);
+}
+
+export function metresBetween(a, b) {
+  const haversine = (degrees) => Math.sin((degrees * RADIAN) / 2) ** 2;
+  const sum = haversine(b.lat - a.lat) + shrink(a.lat) * shrink(b.lat) * haversine(b.lon - a.lon);
+  return (2 * Math.asin(Math.sqrt(Math.min(1, sum))) * METRES_PER_DEGREE) / RADIAN;
+}
+
+// The point of a geometry's lines that is nearest to `origin`. A road's corners may all be far away.
+export function nearestPoint(geometry, origin) {
+  const lines = parts(geometry).flatMap((part) => part.lines);
+  if (!origin) return lines[0][0];
+  const across = shrink(origin.lat);
+  let [best, least] = [null, Infinity];
+  for (const line of lines) {
+    line.forEach(([lon, lat], index) => {
+      const [toLon, toLat] = line[index + 1] ?? [lon, lat];
+      const [dx, dy] = [(toLon - lon) * across, toLat - lat];
+      const [x, y] = [wrap((lon + toLon) / 2 - origin.lon) * across - dx / 2, lat - origin.lat];
+      const share = clamp(-(x * dx + y * dy) / (dx * dx + dy * dy || 1), 0, 1);
+      const gap = Math.hypot(x + share * dx, y + share * dy);
+      if (gap < least) [best, least] = [[lon + share * (toLon - lon), lat + share * dy], gap];
+    });
+  }
+  return best;
 }
 
 // The largest of 1, 2 and 5 times a power of ten that is at most `limit`.

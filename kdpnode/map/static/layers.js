@@ -1,117 +1,149 @@
-// What each of the two maps shows of the page's state.
+// What each of the three maps shows of the page's state.
 
-import { corners, disc, lonLat, parts, wrap } from "./geo.js";
-import { $, filterText, nameOf, plain } from "./text.js";
+import { corners, disc, lonLat, nearestPoint, parts } from "./geo.js";
+import { chosenPeer, isPaper, outdated, providerView, state, toldTo } from "./state.js";
+import { $, nameOf, plain } from "./text.js";
 
 const LABELLED_PLACES = 40;
-const LEAST_TILE_PX = 12;
-const HALO = { stroke: "card", width: 1.5 };
+const LABELLED_LANDMARKS = 10;
+const LEAST_VIEW_M = 15;
+const FIRST_VIEW_M = 1000;
+const LEAST_SQUARE_PX = 12;
 
-export function deviceLayers(state) {
-  const margin = () => {
-    const status = state.device?.status;
-    return status?.anchor && status.mechanism !== "paper" ? disc(status.anchor, status.margin_m) : null;
-  };
-  const searched = () => {
-    const { asked } = state;
-    return asked?.from?.position ? disc(asked.from.position, asked.answer.receipt.searched_m) : null;
-  };
-  return {
-    subject() {
-      const position = state.device?.position;
-      return [...(margin() ?? []), ...(searched() ?? []), ...(position ? disc(position, 200) : [])];
-    },
-    draw(pen) {
-      const [marginOutline, searchedOutline] = [margin(), searched()];
-      const features = state.asked?.answer.features ?? [];
-      if (searchedOutline) pen.shape([searchedOutline], { fill: "place", tint: 0.05, stroke: "place", width: 1.5 });
-      if (marginOutline) pen.shape([marginOutline], { fill: "mine", tint: 0.07, stroke: "mine", dash: [5, 4] });
-      drawPlaces(pen, features);
-      if (marginOutline) drawAnchor(pen, state.device);
-      drawPosition(pen, state.device?.position);
-      if (marginOutline) pen.label(lonLat(state.device.status.anchor), "Anchor", { colour: "mine", vital: true, gap: 11 });
-      for (const feature of features.slice(0, LABELLED_PLACES)) {
-        const point = pointOn(feature, state.device?.position);
-        if (point) pen.label(point, plain(nameOf(feature), 28));
-      }
-    },
-  };
+export const deviceLayers = {
+  subject() {
+    const position = state.device?.position;
+    return searched(LEAST_VIEW_M) ?? (position ? disc(position, FIRST_VIEW_M) : []);
+  },
+  draw(pen) {
+    const { asked, device, landmarks } = state;
+    const features = asked?.answer.features ?? [];
+    const colour = state.asking || outdated() ? "peer" : "place";
+    drawLandmarks(pen, landmarks);
+    drawReach(pen, providerView($("#provider").value).layers);
+    if (asked?.origin) pen.shape([searched()], { fill: colour, tint: 0.05, stroke: colour, width: 1.5 });
+    // The marker is a ring, and lies under the answer, so that it hides no place.
+    drawPosition(pen, device?.position);
+    if (asked?.near) pen.cross(pen.view.pixel(lonLat(asked.near)));
+    drawPlaces(pen, features, colour);
+    labelPosition(pen, device?.position);
+    for (const feature of features.slice(0, LABELLED_PLACES)) {
+      pen.label(nearestPoint(feature.geometry, asked.origin), plain(nameOf(feature), 28));
+    }
+    if (!features.length) labelLandmarks(pen, landmarks);
+  },
+};
+
+export const headLayers = {
+  subject() {
+    const { anchor, margin_m } = state.device ?? {};
+    const anchors = (state.swarm?.peers ?? []).flatMap((peer) => (peer.anchor ? [lonLat(peer.anchor)] : []));
+    return [...anchors, ...(anchor ? disc(anchor, margin_m) : [])];
+  },
+  draw(pen) {
+    const { anchor, margin_m, position } = state.device ?? {};
+    const anchored = anchor && !isPaper();
+    if (anchored) pen.shape([disc(anchor, margin_m)], { fill: "heads", tint: 0.08, stroke: "heads", dash: [5, 4] });
+    drawPeers(pen);
+    // Unmarked unless wished, since a "You" here reads as if the heads had seen it.
+    const marked = isPaper() || $("#mark-me").checked ? position : null;
+    drawPosition(pen, marked);
+    if (anchored) drawAnchor(pen, anchor);
+    labelPosition(pen, marked);
+  },
+};
+
+export const providerLayers = {
+  subject() {
+    const { squares } = providerView($("#provider").value);
+    return squares.length ? squares.flatMap(corners) : headLayers.subject();
+  },
+  draw(pen) {
+    const { provider, squares, probes, layers } = providerView($("#provider").value);
+    for (const square of squares) drawSquare(pen, square);
+    if ($("#overlay").checked) {
+      const alpha = Math.max(0.15, Math.min(0.6, 5 / probes.length));
+      for (const probe of probes) pen.shape([disc(probe, probe.radius_m)], { stroke: "peer", alpha });
+      drawReach(pen, layers, { fill: "mine", tint: 0.1 });
+    }
+    if (!isPaper() || !state.asked) return;
+    const question = `${plain(toldTo(provider, state.asked.filter) || "everything", 40)}?`;
+    for (const square of squares) pen.caption(square, question);
+  },
+};
+
+function searched(least_m = 0) {
+  const { origin, answer } = state.asked ?? {};
+  return origin ? disc(origin, Math.max(least_m, answer.receipt.searched_m)) : null;
 }
 
-export function providerLayers(state) {
-  const receipt = () => state.asked?.answer.receipt ?? { tiles: [], probes: [] };
-  return {
-    subject() {
-      const { tiles } = receipt();
-      if (tiles.length) return tiles.flatMap(corners);
-      const anchors = (state.peers ?? []).flatMap(({ anchor }) => (anchor ? [lonLat(anchor)] : []));
-      const position = state.device?.position;
-      return [...anchors, ...(position ? disc(position, 5000) : [])];
-    },
-    draw(pen) {
-      const { tiles, probes } = receipt();
-      for (const tile of tiles) drawTile(pen, tile);
-      if ($("#overlay").checked) {
-        for (const probe of probes) pen.shape([disc(probe, probe.radius_m)], { stroke: "peer", alpha: 0.5 });
-        drawPeers(pen, state);
-      }
-      for (const tile of tiles) pen.caption(tile, `${plain(filterText(state.asked.query) || "everything", 40)}?`);
-      // Unmarked unless wished, since a "You" among the tiles reads as if the provider had seen it.
-      if ($("#mark-me").checked) drawPosition(pen, state.device?.position);
-    },
-  };
+// An atlas fills outward from the anchor, and `progress` is the share of its area.
+function drawReach(pen, layers, style = {}) {
+  const { anchor, margin_m } = state.device ?? {};
+  for (const { near, reach_m, within_m, progress } of layers) {
+    const [centre, radius_m] = near ? [near, reach_m] : [anchor, Math.sqrt(progress) * (within_m + margin_m)];
+    if (centre && radius_m) pen.shape([disc(centre, radius_m)], { stroke: "mine", width: 1.5, dash: [5, 4], ...style });
+  }
 }
 
-// A place's corner that is nearest the device: a road's first may be far off the map.
-export function pointOn(feature, position) {
-  const points = parts(feature.geometry).flatMap(({ lines }) => lines[0]);
-  if (!position) return points[0];
-  const gap = ([lon, lat]) => Math.hypot(wrap(lon - position.lon), lat - position.lat);
-  return points.reduce((best, point) => (gap(point) < gap(best) ? point : best), points[0]);
-}
-
-function drawTile(pen, [west, south, east, north]) {
-  // A cohort may span continents, and its tiles must not shrink out of sight.
+function drawSquare(pen, [west, south, east, north]) {
+  // A network may span continents, and its squares must not shrink out of sight.
   const { scale, lonScale } = pen.view;
-  const across = Math.max(0, LEAST_TILE_PX / lonScale - (east - west)) / 2;
-  const up = Math.max(0, LEAST_TILE_PX / scale - (north - south)) / 2;
+  const across = Math.max(0, LEAST_SQUARE_PX / lonScale - (east - west)) / 2;
+  const up = Math.max(0, LEAST_SQUARE_PX / scale - (north - south)) / 2;
   const outline = corners([west - across, south - up, east + across, north + up]);
-  pen.shape([outline], { fill: "tile", tint: 0.22, stroke: "seen", width: 1.5 });
+  pen.shape([outline], { fill: "square", tint: 0.22, stroke: "seen", width: 1.5 });
 }
 
-function drawPlaces(pen, features) {
+const points = (all) => all.filter(({ kind }) => kind === "Point");
+
+function drawLandmarks(pen, landmarks) {
+  for (const { kind, lines } of landmarks) {
+    if (kind !== "Point") pen.shape(lines, { fill: kind === "Polygon" && "faint", tint: 0.15, stroke: "faint" });
+  }
+  pen.dots(points(landmarks).map(({ lines }) => ({ point: lines[0][0] })), 2, { fill: "faint" });
+}
+
+// A few, from all over the view.
+function labelLandmarks(pen, landmarks) {
+  const named = points(landmarks).filter(({ name, lines }) => name && pen.view.shows(pen.view.pixel(lines[0][0])));
+  const step = Math.ceil(named.length / LABELLED_LANDMARKS);
+  for (const { name, lines } of named.filter((_, index) => index % step === 0)) {
+    pen.label(lines[0][0], plain(name, 24), { colour: "soft", gap: 4 });
+  }
+}
+
+function drawPlaces(pen, features, colour) {
   const all = features.flatMap((feature) => parts(feature.geometry).map((part) => ({ ...part, feature })));
   for (const { kind, lines, feature } of all) {
-    if (kind === "Polygon") pen.shape(lines, { fill: "place", tint: 0.3, stroke: "place", width: 1.5 }, { feature });
-    if (kind === "LineString") pen.shape(lines, { stroke: "place", width: 3 }, { feature });
+    if (kind === "Polygon") pen.shape(lines, { fill: colour, tint: 0.3, stroke: colour, width: 1.5 }, { feature });
+    if (kind === "LineString") pen.shape(lines, { stroke: colour, width: 3 }, { feature });
   }
-  const radius = all.length > 300 ? 3 : 5;
-  for (const { kind, lines, feature } of all) {
-    if (kind === "Point") pen.dot(lines[0][0], radius, { fill: "place", ...HALO }, { feature });
-  }
+  const dots = points(all).map(({ lines, feature }) => ({ point: lines[0][0], target: { feature } }));
+  pen.dots(dots, dots.length > 300 ? 3 : 5, { fill: colour, halo: true });
 }
 
-function drawAnchor(pen, { status, position }) {
-  const [x, y] = pen.view.pixel(lonLat(status.anchor));
-  if (position) pen.trace([[[x, y], pen.view.pixel(lonLat(position))]], { stroke: "mine", dash: [2, 3] });
-  const diamond = [[x, y - 7], [x + 7, y], [x, y + 7], [x - 7, y], [x, y - 7]];
-  pen.trace([diamond], { fill: "card", stroke: "mine", width: 2.5 });
-  pen.reserve([x, y], 8);
+function drawAnchor(pen, anchor) {
+  const [x, y] = pen.view.pixel(lonLat(anchor));
+  const diamond = [[x, y - 8], [x + 8, y], [x, y + 8], [x - 8, y], [x, y - 8]];
+  pen.trace([diamond], { fill: "card", stroke: "heads", width: 2.5 });
+  pen.reserve([x, y], 9);
+  pen.label(lonLat(anchor), "Anchor", { colour: "heads", vital: true, gap: 12 });
 }
 
 function drawPosition(pen, position) {
-  if (!position) return;
-  pen.dot(lonLat(position), 9, { fill: "card", stroke: "mine", width: 2.5 });
-  pen.dot(lonLat(position), 5.5, { fill: "mine" });
-  pen.label(lonLat(position), "You", { colour: "mine", vital: true, gap: 13 });
+  if (position) pen.ring(lonLat(position), 9, { fill: "mine", tint: 0.2, stroke: "mine", width: 3.5 });
 }
 
-function drawPeers(pen, { peers, node }) {
-  const head = peers?.find(({ name }) => name === node)?.seats.cohort?.head;
-  const anchored = (peers ?? []).filter(({ anchor }) => anchor);
-  const isMember = (peer) => Boolean(head) && peer.seats.cohort?.head === head;
-  for (const peer of anchored.sort((a, b) => isMember(a) - isMember(b))) {
-    const style = isMember(peer) ? { fill: "mine", ...HALO } : { fill: peer.silent ? "bad" : "peer" };
-    pen.dot(lonLat(peer.anchor), isMember(peer) ? 4.5 : 2.3, style, { node: peer.name });
+function labelPosition(pen, position) {
+  if (position) pen.label(lonLat(position), "You", { colour: "mine", vital: true, gap: 14 });
+}
+
+function drawPeers(pen) {
+  const head = chosenPeer()?.seats.cohort?.head;
+  const colourOf = ({ silent, seats }) => (silent ? "bad" : head && seats.cohort?.head === head ? "heads" : "peer");
+  for (const [fill, radius] of [["peer", 2.5], ["heads", 3.5], ["bad", 4]]) {
+    const peers = (state.swarm?.peers ?? []).filter((peer) => peer.anchor && colourOf(peer) === fill);
+    pen.dots(peers.map(({ anchor, name }) => ({ point: lonLat(anchor), target: { node: name } })), radius, { fill, halo: true });
   }
 }

@@ -13,30 +13,35 @@ export class Pane {
   #pointers = new Map();
   #pressedAt = null;
   #popupAt = null;
+  #opener = null; // What had the focus before the popup took it.
   #steered = false; // Whether the user has moved the view since it was last fitted.
 
   // `layers.draw(pen)` paints the map, and `layers.subject()` gives the points to keep in view.
-  constructor(section, layers, onClick) {
+  // `onClick` is given the pane, the point and its target, and `onDraw` the view.
+  constructor(section, layers, onClick, onDraw = () => {}) {
     const frame = section.querySelector(".map");
     frame.append($("#pane").content.cloneNode(true));
     [this.canvas, this.zoomBox, this.hintBox, this.popupBox] = frame.children;
-    Object.assign(this, { layers, onClick });
+    Object.assign(this, { layers, onClick, onDraw });
     const listen = (type, handler) => this.canvas.addEventListener(type, handler, { passive: false });
     listen("pointerdown", (event) => this.#press(event));
     listen("pointermove", (event) => this.#drag(event));
-    listen("pointerup", (event) => this.#release(event));
+    listen("pointerup", (event) => this.#pointers.delete(event.pointerId));
     listen("pointercancel", (event) => this.#pointers.delete(event.pointerId));
     listen("wheel", (event) => this.#wheel(event));
-    listen("keydown", (event) => {
-      if (!event.ctrlKey && !event.metaKey && !event.altKey && this.#key(event.key)) event.preventDefault();
+    listen("click", (event) => this.#pressedAt && event.detail < 2 && this.#click(this.#pressedAt));
+    listen("dblclick", (event) => {
+      this.closePopup();
+      this.#steer((view) => view.zoom(2, pixelOf(event)));
     });
     listen("focus", () => this.draw());
     listen("blur", () => this.draw());
-    frame.addEventListener("keydown", ({ key }) => {
-      if (key !== "Escape") return;
-      this.closePopup();
-      this.canvas.focus();
+    // The keys work from the zoom buttons too, where Enter is the button's own.
+    frame.addEventListener("keydown", (event) => {
+      const ours = event.target === this.canvas || (this.zoomBox.contains(event.target) && event.key !== "Enter");
+      if (ours && !event.ctrlKey && !event.metaKey && !event.altKey && this.#key(event.key)) event.preventDefault();
     });
+    document.addEventListener("keydown", ({ key }) => key === "Escape" && this.closePopup());
     for (const button of frame.querySelectorAll("[data-key]")) {
       button.addEventListener("click", () => this.#key(button.dataset.key));
     }
@@ -54,17 +59,16 @@ export class Pane {
   }
 
   draw() {
+    if (!this.canvas.clientWidth) return;
     this.#measure();
     this.pen = new Pen(this.canvas, this.view);
     for (const box of [this.zoomBox, this.hintBox]) this.pen.keepClear(box);
-    this.pen.graticule();
+    const finishing = [this.pen.graticule(), this.pen.scaleBar()];
     this.layers.draw(this.pen);
-    this.pen.scaleBar();
-    if (this.canvas.matches(":focus-visible")) {
-      const [x, y] = this.#centre;
-      this.pen.trace([[[x - 12, y], [x + 12, y]], [[x, y - 12], [x, y + 12]]], { stroke: "ink" });
-    }
+    for (const finish of finishing) finish();
+    if (this.canvas.matches(":focus-visible")) this.pen.cross(this.#centre);
     if (this.#popupAt) this.#placePopup();
+    this.onDraw(this.view);
   }
 
   fit() {
@@ -92,12 +96,20 @@ export class Pane {
   popup(point, ...children) {
     if (!this.view.shows(this.view.pixel(point))) this.view.pin(point, this.#centre);
     this.#popupAt = point;
+    if (!this.popupBox.contains(document.activeElement)) this.#opener = document.activeElement;
     this.popupBox.replaceChildren(...children);
     this.popupBox.hidden = false;
+    this.popupBox.scrollTop = 0;
     this.draw();
+    this.popupBox.querySelector("button")?.focus({ preventScroll: true });
   }
 
   closePopup() {
+    if (!this.#popupAt) return;
+    if (this.popupBox.contains(document.activeElement)) {
+      const usable = this.#opener.isConnected && this.#opener !== document.body;
+      (usable ? this.#opener : this.canvas).focus({ preventScroll: true });
+    }
     this.#popupAt = null;
     this.popupBox.hidden = true;
     this.draw();
@@ -105,7 +117,7 @@ export class Pane {
 
   #placePopup() {
     const [x, y] = this.view.pixel(this.#popupAt);
-    this.pen.dot(this.#popupAt, 8, { stroke: "ink", width: 2 });
+    this.pen.ring(this.#popupAt, 8, { stroke: "ink", width: 2 });
     const { offsetWidth, offsetHeight, style } = this.popupBox;
     const above = y - offsetHeight - 14;
     style.left = `${clamp(x - offsetWidth / 2, 4, this.view.width - offsetWidth - 4)}px`;
@@ -114,7 +126,7 @@ export class Pane {
 
   #click(pixel) {
     const target = this.pen.targetAt(pixel);
-    // A click that only dismisses a popup should not move anything.
+    // A click that only dismisses a popup should not open another.
     const dismissing = this.#popupAt && !target;
     this.closePopup();
     if (!dismissing) this.onClick(this, this.view.point(pixel), target);
@@ -147,10 +159,6 @@ export class Pane {
       if (other) view.zoom(gap(other, to) / gap(other, from) || 1, other);
       else view.pin(view.point(from), to);
     });
-  }
-
-  #release(event) {
-    if (this.#pointers.delete(event.pointerId) && this.#pressedAt) this.#click(this.#pressedAt);
   }
 
   #wheel(event) {

@@ -2,11 +2,12 @@
 
 import { METRES_PER_DEGREE, roundBelow, wrap } from "./geo.js";
 
-const REACH_PX = 8;
+const REACH_PX = matchMedia("(pointer: coarse)").matches ? 18 : 10;
 
 export class Pen {
   #targets = [];
-  #taken = [];
+  #marks = []; // Boxes that a label avoids if it can.
+  written = []; // Boxes of text and controls, which no label may cover.
 
   constructor(canvas, view) {
     this.view = view;
@@ -57,55 +58,68 @@ export class Pen {
     if (target) this.#targets.push({ path, filled: Boolean(style.fill), target });
   }
 
-  dot(point, radius, style, target) {
+  // Every halo goes under every dot, or a crowd of dots would paint one another out.
+  dots(dots, radius, { fill, halo }) {
+    const shown = dots.map(({ point, target }) => ({ pixel: this.view.pixel(point), target }))
+      .filter(({ pixel }) => this.view.shows(pixel));
+    for (const [colour, size] of [...(halo ? [["card", radius + 1.2]] : []), [fill, radius]]) {
+      for (const { pixel } of shown) this.#paint(circle(pixel, size), { fill: colour });
+    }
+    for (const dot of shown.filter(({ target }) => target)) {
+      this.#targets.push(dot);
+      this.reserve(dot.pixel, radius);
+    }
+  }
+
+  ring(point, radius, style) {
     const pixel = this.view.pixel(point);
-    if (!this.view.shows(pixel)) return;
-    const path = new Path2D();
-    path.arc(...pixel, radius, 0, 2 * Math.PI);
-    this.#paint(path, style);
-    if (target) this.#targets.push({ pixel, target });
-    this.reserve(pixel, radius);
+    this.#paint(circle(pixel, radius), style);
+    this.reserve(pixel, radius + 2);
+  }
+
+  cross([x, y]) {
+    this.trace([[[x - 12, y], [x + 12, y]], [[x, y - 12], [x, y + 12]]], { stroke: "ink" });
   }
 
   reserve([x, y], radius) {
-    this.#taken.push([x - radius, y - radius, x + radius, y + radius]);
+    this.#marks.push([x - radius, y - radius, x + radius, y + radius]);
   }
 
   keepClear({ offsetLeft, offsetTop, offsetWidth, offsetHeight }) {
-    this.#taken.push([offsetLeft, offsetTop, offsetLeft + offsetWidth, offsetTop + offsetHeight]);
+    if (offsetWidth) this.written.push([offsetLeft, offsetTop, offsetLeft + offsetWidth, offsetTop + offsetHeight]);
   }
 
-  // Write beside a point, on the first side that is free. Only a `vital` label may cover things.
+  // Write beside a point, on the first side that is free. Only a `vital` label may cover a mark.
   label(point, text, { colour = "ink", vital = false, gap = 9 } = {}) {
     const [x, y] = this.view.pixel(point);
     if (!this.view.shows([x, y])) return;
-    this.context.font = `${vital ? "bold 13px" : "12px"} ${this.font}`;
-    const { width } = this.context.measureText(text);
-    const boxes = [[gap, -7], [-gap - width, -7], [-width / 2, -gap - 14], [-width / 2, gap]]
-      .map(([right, down]) => [x + right, y + down, x + right + width, y + down + 14])
-      .filter((box) => this.view.shows(box) && this.view.shows(box.slice(2)));
-    const box = boxes.find((each) => this.#free(each)) ?? (vital && boxes[0]);
-    if (!box) return;
-    this.#taken.push(box);
-    this.#write(text, box[0], box[1] + 11, colour);
+    const width = this.#measure(text, vital ? "bold 13px" : "12px");
+    const sides = [[gap, -7], [-gap - width, -7], [-width / 2, -gap - 14], [-width / 2, gap]];
+    this.#place(text, width, sides.map(([right, down]) => [x + right, y + down]), colour, vital);
   }
 
   // Write in the first corner of a box that is free, if it has room.
   caption([west, south, east, north], text) {
     const [[left, top], [right, bottom]] = this.view.line([[west, north], [east, south]]);
-    this.context.font = `bold 12px ${this.font}`;
-    const { width } = this.context.measureText(text);
+    const width = this.#measure(text, "bold 12px");
     if (width + 12 > right - left || bottom - top < 24) return;
-    const boxes = [top + 5, bottom - 19].flatMap((y) => {
-      return [left + 6, right - 6 - width].map((x) => [x, y, x + width, y + 14]);
-    });
-    const [x, y] = boxes.find((box) => this.#free(box)) ?? boxes[0];
-    this.context.fillStyle = this.colour("seen");
-    this.context.fillText(text, x, y + 11);
+    const corners = [top + 5, bottom - 19].flatMap((y) => [[left + 6, y], [right - 6 - width, y]]);
+    this.#place(text, width, corners, "seen");
   }
 
-  #free([left, top, right, bottom]) {
-    return !this.#taken.some((box) => left < box[2] && box[0] < right && top < box[3] && box[1] < bottom);
+  #measure(text, font) {
+    this.context.font = `${font} ${this.font}`;
+    return this.context.measureText(text).width;
+  }
+
+  // Write at the first of `corners` where the text fits, or else nowhere.
+  #place(text, width, corners, colour, vital = false) {
+    const boxes = corners.map(([x, y]) => [x, y, x + width, y + 14])
+      .filter((box) => this.view.shows(box) && this.view.shows(box.slice(2)) && !overlaps(box, this.written));
+    const box = boxes.find((each) => !overlaps(each, this.#marks)) ?? (vital && boxes[0]);
+    if (!box) return;
+    this.written.push([box[0] - 3, box[1], box[2] + 3, box[3]]);
+    this.#write(text, box[0], box[1] + 11, colour);
   }
 
   #write(text, x, y, colour) {
@@ -116,34 +130,36 @@ export class Pen {
     context.fillText(text, x, y);
   }
 
+  // Draw the lines, and return a function that names them wherever there is still room.
   graticule() {
     const { lon, lat, scale, lonScale, width, height } = this.view;
-    this.context.font = `10px ${this.font}`;
+    const names = [];
     for (const [value, name] of ticks(lon, width, lonScale, "EW")) {
       const x = width / 2 + (value - lon) * lonScale;
       this.trace([[[x, 0], [x, height]]], { stroke: "grid" });
-      if (x < width - 48) this.#write(name, x + 3, height - 4, "soft");
+      names.push([name, [x + 3, height - 15]]);
     }
     for (const [value, name] of ticks(lat, height, scale, "NS")) {
       if (Math.abs(value) > 90) continue;
       const y = height / 2 - (value - lat) * scale;
       this.trace([[[0, y], [width, y]]], { stroke: "grid" });
-      const box = [4, y - 13, 4 + this.context.measureText(name).width, y];
-      if (y > height - 16 || !this.#free(box)) continue;
-      this.#write(name, 4, y - 3, "soft");
-      this.#taken.push(box);
+      names.push([name, [4, y - 14]]);
     }
+    return () => names.forEach(([name, corner]) => this.#place(name, this.#measure(name, "10px"), [corner], "soft"));
   }
 
+  // Keep room for the bar, and return a function that draws it.
   scaleBar() {
     const { scale, width, height } = this.view;
     const metres = roundBelow((100 / scale) * METRES_PER_DEGREE);
     const length = (metres / METRES_PER_DEGREE) * scale;
-    const [x, y] = [width - 14, height - 24];
-    this.trace([[[x - length, y - 5], [x - length, y], [x, y], [x, y - 5]]], { stroke: "ink", width: 1.5 });
+    const [x, y] = [width - 14, height - 20];
     const text = metres < 1000 ? `${metres} m` : `${metres / 1000} km`;
-    this.context.font = `11px ${this.font}`;
-    this.#write(text, x - length / 2 - this.context.measureText(text).width / 2, y - 6, "ink");
+    this.written.push([x - length - 8, y - 18, width, y + 2]);
+    return () => {
+      this.trace([[[x - length, y - 5], [x - length, y], [x, y], [x, y - 5]]], { stroke: "ink", width: 1.5 });
+      this.#write(text, x - length / 2 - this.#measure(text, "11px") / 2, y - 6, "ink");
+    };
   }
 
   // The nearest dot within reach, or else the topmost line or polygon.
@@ -163,6 +179,16 @@ export class Pen {
       return context.isPointInStroke(path, ...at) || (filled && context.isPointInPath(path, ...at, "evenodd"));
     })?.target;
   }
+}
+
+function circle([x, y], radius) {
+  const path = new Path2D();
+  path.arc(x, y, radius, 0, 2 * Math.PI);
+  return path;
+}
+
+function overlaps([left, top, right, bottom], boxes) {
+  return boxes.some((box) => left < box[2] && box[0] < right && top < box[3] && box[1] < bottom);
 }
 
 function* ticks(centre, pixels, scale, [positive, negative]) {

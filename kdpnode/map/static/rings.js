@@ -10,7 +10,7 @@ const drawn = {};
 export function drawRing(ring, peers, chosen, choose) {
   const seated = peers
     .filter(({ seats }) => seats[ring])
-    .map(({ name, silent, seats }) => ({ name, silent, ...seats[ring] }))
+    .map(({ name, silent, keeper, seats }) => ({ name, silent, keeper, ...seats[ring] }))
     .sort((a, b) => (a.key < b.key ? -1 : 1));
   const picture = JSON.stringify([seated, chosen]);
   if (drawn[ring] === picture) return; // Leaves a tooltip or the keyboard's focus where it is.
@@ -19,7 +19,7 @@ export function drawRing(ring, peers, chosen, choose) {
   const turnOf = new Map(seated.map(({ name }, index) => [name, (index + 0.5) / seated.length]));
   const own = seated.find(({ name }) => name === chosen);
   const heads = seated.filter(({ name, head }) => name === head);
-  const relays = seated.filter(({ name, relay }) => name === relay);
+  const keepers = seated.filter(({ keeper }) => keeper && ring === "cohort");
   const fingers = heads.find(({ name }) => name === own?.head)?.fingers ?? [];
   const inner = (name) => at(turnOf.get(name) ?? 0, RADIUS - 7);
   const mark = (name, role, radius, r) => {
@@ -30,25 +30,35 @@ export function drawRing(ring, peers, chosen, choose) {
   const figure = $(`#${ring}-ring svg`);
   figure.replaceChildren(
     ...fingers.map((name) => svg("path", { class: "finger", d: `M${inner(own.head)}Q0,0 ${inner(name)}` })),
-    svg("ellipse", { class: "middle", rx: 38, ry: 20 }),
+    svg("ellipse", { class: "middle", rx: 44, ry: 20 }),
     ...seated.map((_, index) => arc(seated, index, own?.head)),
-    ...relays.map(({ name }) => mark(name, "relay", RADIUS + 13, 3)),
+    ...keepers.map(({ name }) => keeperMark(name, at(turnOf.get(name), RADIUS - 14))),
     ...heads.map(({ name }) => mark(name, "head", RADIUS + 13, heads.length > 40 ? 2 : 3.6)),
     ...(own ? [mark(chosen, "chosen", RADIUS, 7)] : []),
     svg("text", { y: -3, "font-weight": "bold" }, count(heads.length, noun)),
-    svg("text", { y: 14 }, count(seated.filter(({ head }) => head).length, "peer")),
+    svg("text", { y: 15 }, count(seated.filter(({ head }) => head).length, "node")),
   );
   figure.onclick = ({ target }) => target.dataset.node && choose(target.dataset.node);
 
-  const link = (name) => element("button", { type: "button", onclick: () => choose(name) }, name);
+  const link = (name) => element("button", { type: "button", className: "link", onclick: () => choose(name) }, name);
+  const key = (mark, ...words) => element("span", {}, element("i", { className: mark }), ...words);
   const size = seated.filter(({ head }) => head === own?.head).length;
-  const key = (...children) => element("span", {}, ...children);
   const words = own?.head
-    ? [`${chosen} is in a ${noun} of ${size}.`, element("br"), key("● Head ", link(own.head))]
-    : [`${chosen} is in no ${noun} just now.`];
-  if (own?.relay) words.push(key("○ Relay ", link(own.relay)));
-  if (fingers.length) words.push(key(`— ${count(fingers.length, "finger")}`));
-  fill($(`#${ring}-ring .seat`), ...words);
+    ? [`${chosen} is in a ${noun} of ${size}.`, element("br"), key("head", "Head ", link(own.head))]
+    : [`${chosen} is in no ${noun} just now.`, element("br")];
+  if (keepers.length) words.push(key("keeper", count(keepers.length, "keeper")));
+  if (fingers.length) words.push(key("finger", count(fingers.length, "finger")));
+  const silent = seated.filter((seat) => seat.silent).length;
+  if (silent) words.push(key("silent", `${silent} not answering`));
+  const caption = $(`#${ring}-ring .seat`);
+  const focused = caption.contains(document.activeElement);
+  fill(caption, ...words);
+  if (focused) (caption.querySelector("button") ?? $("#node")).focus();
+}
+
+function keeperMark(name, [x, y]) {
+  const square = { class: "keeper", x: x - 4, y: y - 4, width: 8, height: 8, "data-node": name };
+  return svg("rect", square, svg("title", {}, `${name}, keeper`));
 }
 
 function arc(seated, index, ownHead) {

@@ -1,103 +1,93 @@
-// The page's words: whether you are protected, what was found, and who saw what.
+// The page's account of who saw what, under each mechanism.
 
-import { $, age, count, distance, element, fill, filterText, nameOf, plain, quoted, sentence, strong } from "./text.js";
+import { metresBetween } from "./geo.js";
+import { isPaper, providerView, state, toldTo } from "./state.js";
+import { $, age, banner, count, distance, fill, quoted, sentence, strong } from "./text.js";
 
-const LISTED_PLACES = 500;
-const SHOWN_PROPERTIES = 30;
-
-export function tellStanding(device, failure) {
-  const status = device?.status;
-  const paper = status?.mechanism === "paper";
-  const refused = status?.ready ? "" : `Queries are refused: ${plain(status?.reason ?? "", 1000)}`;
-  let words;
-  if (!status) words = failure ? sentence(failure.message) : "Connecting…";
-  else if (paper) words = `Not protected. ${refused}`;
-  else if (status.ready) words = `Protected: your queries hide among ${status.hidden_among} peers`;
-  else words = `Not protected yet. ${refused}`;
-  fill($("#standing"), words);
-  $("#standing").className = status?.ready && !paper ? "good" : status || failure ? "bad" : "";
-  if (!status) return;
-  document.body.classList.toggle("paper", paper);
-  banner($("#warnings"), status.warnings.map(sentence).join("\n"));
-  fill($("#margin"), `Margin: you are within ${distance(status.margin_m)} of it`);
+export function tellStanding() {
+  const { device, failure } = state;
+  const [words, colour] = device?.headline ?? (failure ? [failure.message, "red"] : ["Connecting…", ""]);
+  fill($("#standing"), sentence(words));
+  $("#standing").className = colour;
+  banner($("#warnings"), device?.warnings.map(sentence).join("\n") ?? "");
 }
 
-export function banner(box, text) {
-  fill(box, text);
-  box.hidden = !text;
-}
-
-export function tellRefusal(refusal) {
-  $("#refusal").hidden = !refusal;
-  if (refusal) $("#refusal").replaceChildren(strong(plain(refusal.title)), sentence(refusal.message));
-}
-
-export function tellPanes({ asked }) {
-  const paper = document.body.classList.contains("paper");
-  fill($("#mine h2"), paper ? "What the provider can work out" : "What the provider did not see");
-  fill($("#mine .story p"), ...(paper ? EXPOSED : UNSEEN));
-  fill($("#theirs .story p"), ...(asked ? seen(asked) : NOTHING_YET));
-  const probes = asked?.answer.receipt.probes ?? [];
-  const standIns = probes.filter(({ kind }) => kind === "peer").length;
-  fill($("#probes"), asked ? `${count(probes.length, "probe")}, ${standIns} on stand-ins` : "probes");
-}
-
-const NOTHING_YET = ["Ask, and all that the provider was asked about appears here."];
-const UNSEEN = [
-  strong("Where you are, who asked, or your answer."),
-  " Your position never leaves this device. Peers know only your anchor, a point some way off, and",
-  " the device picks your answer out of a reply that was made for the whole crowd.",
-];
-const EXPOSED = [
-  strong("Roughly where you are, and who asked."),
-  " Under the paper mechanism the probes circle your position, and your peers are told it exactly.",
-];
-
-function seen({ query, answer, from }) {
-  const { tiles, hidden_among } = answer.receipt;
-  const filter = filterText(query);
-  const { id, rings } = from?.status ?? {};
-  // A head's own address does reach the provider, for every member's queries alike.
-  const heading = rings && (rings.cohort ?? rings.place).head === id;
-  const group = hidden_among === null ? "cluster" : "cohort";
-  const sender = heading ? `this device's address, as it heads your ${group}` : `your ${group}'s head`;
-  const alike = [
-    " It can tell that the asker is somewhere in them, but they are ",
-    strong(`the same whichever of ${hidden_among} peers asks.`),
-  ];
-  return [
-    strong("Requests for ", filter ? quoted(filter) : "everything", ` in ${count(tiles.length, "tile")},`),
-    ` from ${sender}.`,
-    ...(hidden_among === null ? [] : alike),
-  ];
-}
-
-export function tellAnswer(answer, show) {
-  const { features = [], receipt } = answer ?? {};
-  const rows = features.slice(0, LISTED_PLACES).map((feature) => {
-    const gap = element("span", {}, distance(feature.properties.distance_m));
-    return element("li", {}, element("button", { onclick: () => show(feature) }, quoted(nameOf(feature)), gap));
-  });
-  if (features.length > LISTED_PLACES) {
-    const rest = `The map shows ${count(features.length - LISTED_PLACES, "more place")}.`;
-    rows.push(element("li", {}, element("span", {}, rest)));
+export function tellPanes() {
+  const view = providerView($("#provider").value);
+  const standIns = view.probes.filter(({ kind }) => kind === "peer").length;
+  fill($("#probes span"), `${count(view.probes.length, "probe")}, ${standIns} on stand-ins`);
+  $("#probes").hidden = !view.probes.length;
+  const stories = !state.device ? UNKNOWN : isPaper() ? underPaper(view) : underCohort(view);
+  for (const [id, [title, ...words]] of Object.entries(stories)) {
+    fill($(`#${id} h2`), title);
+    fill($(`#${id} .story p`), ...words);
   }
-  $("#places").replaceChildren(...rows);
-  $("#found").replaceChildren(...(receipt ? summary(features.length, receipt) : []));
-  fill($("#attribution"), ...(receipt?.attribution ? ["Data: ", quoted(receipt.attribution)] : []));
 }
 
-function summary(found, { searched_m, provider, data_age_s, elapsed_ms }) {
+const UNKNOWN = {
+  mine: ["On this device", "The node does not answer."],
+  heads: ["What its peers saw"],
+  theirs: ["What the provider saw"],
+};
+
+function underCohort(view) {
+  return {
+    mine: [
+      "What stayed on this device",
+      strong("Your position, your search and its answer."),
+      " The device holds an atlas of the places round it, and answers from that. Searching sends nothing,",
+      " so no peer or provider learns whether, when or what you asked.",
+    ],
+    heads: ["What its two heads saw", ...anchorSeen(state.device)],
+    theirs: ["What the provider saw", ...squaresSeen(state.device, view)],
+  };
+}
+
+function anchorSeen({ anchor, position, margin_m, layers }) {
+  const added = layers.filter(({ origin }) => origin === "device").length;
+  const also = added ? ` The cohort's head also knows of the ${count(added, "layer")} that you added.` : "";
+  if (!anchor || !position) return [`No anchor now, as the device has no position.${also}`];
   return [
-    strong(`${found ? count(found, "place") : "No places"} within ${distance(searched_m)}`),
-    element("span", {}, "From ", quoted(provider), ` as of ${age(data_age_s)} ago, in ${Math.ceil(elapsed_ms)} ms`),
+    strong(`An anchor, ${distance(metresBetween(anchor, position))} from you,`),
+    ` and the device's address. They can be sure only that you are within ${distance(margin_m)} of it.`,
+    ` It never changes while you stay here.${also}`,
   ];
 }
 
-export function details(feature) {
-  const { name, distance_m, ...rest } = feature.properties;
-  const lines = Object.entries(rest)
-    .slice(0, SHOWN_PROPERTIES)
-    .map(([key, value]) => element("p", {}, quoted(key), ": ", quoted(value)));
-  return [strong(quoted(nameOf(feature))), element("p", {}, `${distance(distance_m)} away`), ...lines];
+function squaresSeen({ k, keeper }, { provider, layers, squares, log }) {
+  if (!provider) return ["Nothing. This network has no provider of places."];
+  if (!squares.length) return [log ? "Nothing so far." : "This device holds no tiles from it yet."];
+  const selections = [...new Set(layers.map(({ selection }) => toldTo(provider, selection)).filter(Boolean))];
+  const period = Math.min(...layers.map(({ fresh_s }) => fresh_s));
+  const senders = keeper?.regions ? "keepers, this device among them" : "keepers";
+  return [
+    strong(`${count(squares.length, "square")}, and never a search.`),
+    ` They are fetched ${layers.length ? `about every ${age(period)} ` : ""}by ${senders},`,
+    k > 1 ? ` for crowds of ${k} or more.` : " and with k = 1 no crowd hides your region.",
+    ...(selections.length ? [" It sees the selection of each layer: ", quoted(selections.join("; ")), "."] : []),
+    log ? ` Its log has ${count(log.requests, "request")}.` : " Only the squares under your atlas are drawn.",
+  ];
+}
+
+function underPaper({ provider, squares }) {
+  const { asked, device } = state;
+  const filter = asked && toldTo(provider, asked.filter);
+  const sender = device.is_head ? "this device's address, as it heads your cluster" : "your cluster's head";
+  const requests = [
+    strong("Requests for ", filter ? quoted(filter) : "everything", ` in ${count(squares.length, "square")},`),
+    ` from ${sender}. The probes circle your position, so it can work out roughly where you are.`,
+  ];
+  return {
+    mine: [
+      "Your answer",
+      strong("Every search is sent."),
+      " Under the paper mechanism the device forms a group for each one, and picks its answer out of the reply.",
+    ],
+    heads: [
+      "What your peers saw",
+      strong("Your exact position."),
+      " Your cluster's head also sees when you search, and your key=value pairs.",
+    ],
+    theirs: ["What the provider saw", ...(asked ? requests : ["Search, and all that it was asked appears here."])],
+  };
 }

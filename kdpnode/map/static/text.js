@@ -16,6 +16,11 @@ export function fill(parent, ...children) {
   if (parent.textContent !== text) parent.replaceChildren(...children);
 }
 
+export function banner(box, text) {
+  fill(box, text);
+  box.hidden = !text;
+}
+
 // Spell out the characters that are invisible or would reorder the words round them.
 export function plain(value, limit = 300) {
   const text = typeof value === "string" ? value : JSON.stringify(value);
@@ -30,7 +35,8 @@ export const quoted = (value) => element("bdi", {}, plain(value));
 
 export const nameOf = ({ properties, id }) => properties.name || (id ?? "Unnamed place");
 
-export const filterText = ({ filter }) => Object.entries(filter).map((pair) => pair.join("=")).join(", ");
+// A filter or a selection, in which null stands for any value.
+export const pairsText = (pairs) => Object.entries(pairs).map(([key, value]) => `${key}=${value ?? "*"}`).join(", ");
 
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
@@ -44,7 +50,12 @@ export function distance(metres) {
   return `${+(metres / 1000).toPrecision(3)}\u00a0km`;
 }
 
+export function size(bytes) {
+  return bytes < 2 ** 20 ? `${Math.ceil(bytes / 1024)}\u00a0KiB` : `${(bytes / 2 ** 20).toFixed(1)}\u00a0MiB`;
+}
+
 export function age(seconds) {
+  if (seconds >= 172_800) return `${Math.round(seconds / 86_400)} days`;
   if (seconds >= 7200) return `${Math.round(seconds / 3600)} h`;
   return seconds >= 120 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds)} s`;
 }
