@@ -5,7 +5,8 @@
 The examples are read from that page, with only ports and paths changed. It needs Debian's
 gdal-bin, libjs-leaflet, chromium-driver, nginx, openssl and prometheus; geopandas and owslib in
 $GIS_PYTHON, or in this Python; and on the PATH Home Assistant's `hass`, with the requirements of
-its default integrations and of `rest`. To keep that off the network, run this under `unshare -n`.
+its default integrations and of `rest`. That one announces itself by multicast, so run it under
+`unshare -n`, after `ip link set lo up multicast on; ip route add 224.0.0.0/4 dev lo`.
 """
 
 import json
@@ -61,7 +62,7 @@ def program(folder, *command):
         try:
             yield
         except BaseException:
-            print(Path(log.name).read_text()[-3000:], file=sys.stderr)
+            print(Path(log.name).read_text(), file=sys.stderr)
             raise
         finally:
             process.terminate()
@@ -79,7 +80,7 @@ def eventually(ask):
         with suppress(httpx.HTTPError):
             return ask()
 
-    return wait_for(attempt, 180)
+    return wait_for(attempt, 90)
 
 
 def gdal(node, folder):
@@ -232,6 +233,8 @@ def home_assistant(node, folder):
         phone = {"state": "not_home", "attributes": {"latitude": 39.9012, "longitude": 116.3876}}
         post("/api/states/device_tracker.phone", json=phone)
         wait_for(lambda: node.client.where() == Point(39.9012, 116.3876))
+    said = (folder / "program.log").read_text()
+    assert not re.search(r"(WARNING|ERROR).*(rest|template|automation|sensor)", said), said
     return f"Home Assistant {run('hass', '--version')}"
 
 
