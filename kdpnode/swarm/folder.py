@@ -1,6 +1,7 @@
 """What a swarm keeps in its folder."""
 
 from pathlib import Path
+from shlex import quote
 from typing import Literal
 
 import msgspec
@@ -85,10 +86,14 @@ class SwarmFolder:
             raise KdpError(f"{self.places_file} is damaged. Give --places again.") from error
 
     def stopped(self) -> KdpError:
-        return KdpError(f"The swarm in {self.path} is stopped. Start it with: kdp swarm up --dir D")
+        return KdpError(f"The swarm in {self.path} is stopped. Start it with: {self._up}")
 
     def absent(self) -> KdpError:
-        return KdpError(f"There is no swarm in {self.path}. Start one with: kdp swarm up --dir D")
+        return KdpError(f"There is no swarm in {self.path}. Start one with: {self._up}")
+
+    @property
+    def _up(self) -> str:
+        return f"kdp swarm up --dir {quote(str(self.path))}"
 
 
 def node_name(index: int) -> str:
