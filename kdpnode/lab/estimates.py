@@ -34,8 +34,13 @@ def mean_of(samples: Samples) -> Estimate:
     return _mean(Estimate, samples)
 
 
+def share_of(samples: Samples) -> Chance:
+    """As `mean_of`, for samples that are themselves shares."""
+    return _mean(Chance, samples)
+
+
 def chance_of(samples: Samples) -> Chance:
-    """As `mean_of`, but all hits or all misses get the binomial's exact interval, not a point."""
+    """As `share_of`, but all hits or all misses get the binomial's exact interval, not a point."""
     if (count := len(samples)) and (min(samples) == 1 or max(samples) == 0):
         edge = ((1 - CONFIDENCE) / 2) ** (1 / count)
         low, high = (edge, 1.0) if samples[0] else (0.0, 1 - edge)

@@ -13,7 +13,7 @@ import trio
 from kdpnode.geometry.sphere import distance_m
 from kdpnode.lab.attacks.tracks import Density, Follower
 from kdpnode.lab.data.datasets import Population
-from kdpnode.lab.estimates import chance_of, mean_of
+from kdpnode.lab.estimates import mean_of, share_of
 from kdpnode.lab.experiments.stage import SETTLE_S, Stage, staged
 from kdpnode.lab.results import Findings, Followed
 from kdpnode.lab.settings import Settings
@@ -22,7 +22,7 @@ from kdpnode.sim.simulation import Device
 from kdpnode.tasks import gather
 from kdpnode.wire.codec import LENGTH_BYTES, decode_frame
 
-OBSERVERS = 3  # Of each kind. They do not pool what they learn.
+OBSERVERS = 6  # Of each kind. They do not pool what they learn.
 NEAR_M = 2000
 FIRST_LOOKUPS = 64
 
@@ -80,9 +80,9 @@ def run(people: Population, settings: Settings, seed: int, tick: Callable[[], No
         tracks=[
             Followed(
                 observer=kind,
-                placed=chance_of([len(each.errors_m) / total for each in group]),
-                anchors=chance_of([each.counts["anchors"] / total for each in group]),
-                near=chance_of([each.near_hours.total() / total for each in group]),
+                placed=share_of([len(each.errors_m) / total for each in group]),
+                anchors=share_of([each.counts["anchors"] / total for each in group]),
+                near=share_of([each.near_hours.total() / total for each in group]),
                 error_m=mean_of([float(np.median(e.errors_m)) for e in group if e.errors_m]),
                 followed=mean_of(
                     [sum(2 * n >= hours for n in each.near_hours.values()) for each in group]
