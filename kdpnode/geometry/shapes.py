@@ -6,7 +6,7 @@ the nearest point of a feature within d metres lies in any box that holds that d
 
 from collections.abc import Iterable, Iterator
 from heapq import heapify, heappop, heappush
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import asin, cos, pi, radians, sin, sqrt
 from typing import Any, NamedTuple, TypeAlias
 
@@ -41,7 +41,7 @@ class Part(NamedTuple):
         return ring_holds(shell, vertex) and not any(ring_holds(hole, vertex) for hole in holes)
 
     def box(self) -> Box:
-        lons, lats = zip(*(vertex for path in self.paths for vertex in path), strict=True)
+        lons, lats = zip(*chain(*self.paths), strict=True)
         return Box(min(lons), min(lats), max(lons), max(lats))
 
 
@@ -49,7 +49,8 @@ def bounding_box(geometry: Geometry) -> Box:
     """Return the least box that holds `geometry`. Raise `BadInput` if it is malformed or empty."""
     if vertex := _lone_vertex(geometry):
         return Box(*vertex, *vertex)
-    return _union([part.box() for part in parts_of(geometry)])
+    boxes = [part.box() for part in parts_of(geometry)]
+    return boxes[0] if len(boxes) == 1 else _union(boxes)
 
 
 def bounding_disc(geometry: Geometry) -> Disc:
@@ -133,6 +134,9 @@ def parts_of(geometry: Geometry) -> list[Part]:
 
 def _parts(geometry: Any, depth: int = 0) -> Iterator[Part]:
     match geometry:
+        case {"type": "Polygon", "coordinates": rings} if rings not in (None, []):
+            paths = [_path(ring) for ring in _array(rings)]
+            yield Part([p if p[0] == p[-1] else [*p, p[0]] for p in paths], filled=True)
         case {"type": "GeometryCollection", "geometries": members}:
             if depth == MAX_NESTING:
                 raise BadInput(f"geometry collections may nest at most {MAX_NESTING} deep")
@@ -144,9 +148,6 @@ def _parts(geometry: Any, depth: int = 0) -> Iterator[Part]:
             yield Part([[_vertex(position)]])
         case {"type": "LineString", "coordinates": line}:
             yield Part([_path(line)])
-        case {"type": "Polygon", "coordinates": rings}:
-            paths = [_path(ring) for ring in _array(rings)]
-            yield Part([p if p[0] == p[-1] else [*p, p[0]] for p in paths], filled=True)
         case {"type": "MultiPoint" | "MultiLineString" | "MultiPolygon" as kind, "coordinates": c}:
             for member in _array(c):
                 yield from _parts({"type": kind.removeprefix("Multi"), "coordinates": member})
@@ -155,7 +156,7 @@ def _parts(geometry: Any, depth: int = 0) -> Iterator[Part]:
 
 
 def _array(value: Any) -> list[Any] | tuple[Any, ...]:
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return value
     raise BadInput("a geometry's coordinates are not nested as its type requires")
 

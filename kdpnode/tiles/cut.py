@@ -5,12 +5,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from zstandard import compress
 
 from kdpnode.errors import BadInput, ProviderFailed
 from kdpnode.geometry.features import Feature
 from kdpnode.geometry.grid import Square
-from kdpnode.geometry.shapes import bounding_box, touches
+from kdpnode.geometry.shapes import bounding_box, bounding_disc, touches
 from kdpnode.geometry.sphere import Box
+from kdpnode.geometry.vectors import Floats, distances_m, unit_vectors
 from kdpnode.tiles.lines import encode_line
 from kdpnode.tiles.part import MAX_PLACES, MAX_TEXT_BYTES, pack
 
@@ -21,6 +23,7 @@ PART_BYTES = 40 << 10  # What one changed place costs a device.
 LARGE_LINE_BYTES = 16 << 10  # A longer feature is a part of its own, which tiles share.
 
 _FINEST_LEVEL = 19  # 76 m.
+_COLUMN_BYTES = 16  # Roughly what a place adds to a part besides its text.
 _MAX_GROWTH = 1.5  # A split that copies more than this across borders does not help.
 
 _Numbers: TypeAlias = NDArray[np.intp]
@@ -55,6 +58,7 @@ class _Cutter:
         self._large = self._sizes > LARGE_LINE_BYTES
         boxes = (bounding_box(feature.geometry) for feature in features)
         self._boxes = np.fromiter(((b.west, b.south, b.east, b.north) for b in boxes), (float, 4))
+        self._discs = _discs_round(features, self._boxes)
         self._unique_ids = _ids_name_places(features)
         self._large_parts: dict[bytes, bytes] = {}
 
@@ -90,7 +94,11 @@ class _Cutter:
             return []
         if len(numbers) > MAX_PLACES or self._sizes[numbers].sum() > MAX_TEXT_BYTES:
             return None
-        part = self._pack(self._in_order(numbers), self._unique_ids)
+        ordered = self._in_order(numbers)
+        text = b"".join(self._lines[number] for number in ordered)
+        if len(numbers) > 1 and len(compress(text, 1)) + _COLUMN_BYTES * len(numbers) > PART_BYTES:
+            return None  # A quick guess saves building an index that would be thrown away.
+        part = self._pack(ordered, self._unique_ids)
         return [part] if len(part) <= PART_BYTES or len(numbers) == 1 else None
 
     def _several_parts(self, numbers: _Numbers) -> list[bytes]:
@@ -113,7 +121,21 @@ class _Cutter:
 
     def _pack(self, numbers: list[int], unique_ids: bool) -> bytes:
         places, lines = [self._features[n] for n in numbers], [self._lines[n] for n in numbers]
-        return pack(places, lines, unique_ids=unique_ids)
+        return pack(places, lines, self._discs[numbers], unique_ids=unique_ids)
+
+
+def _discs_round(features: Sequence[Feature], boxes: Floats) -> Floats:
+    west, south, east, north = boxes.T
+    lons, lats = (west + east) / 2, (south + north) / 2
+    centres = unit_vectors(lons, lats)
+    radii_m = np.maximum(*(distances_m(unit_vectors(west, lat), centres) for lat in (south, north)))
+    for at in (east - west > 180).nonzero()[0]:  # It may be cut at the antimeridian.
+        disc = bounding_disc(features[at].geometry)
+        lons[at], lats[at], radii_m[at] = disc.centre.lon, disc.centre.lat, disc.radius_m
+    # A shape's disc is rounded, so that it compresses and is the same on any machine.
+    rounded = np.round(lons * 2**17) / 2**17, np.round(lats * 2**17) / 2**17, np.ceil(radii_m) + 1
+    exact = lons, lats, np.zeros(len(lons))
+    return np.where((west == east) & (south == north), exact, rounded).T.copy()
 
 
 def _ids_name_places(features: Sequence[Feature]) -> bool:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from kdpnode.tiles.values import SEPARATOR, flatten
+from kdpnode.tiles.values import SEPARATOR, encode_text, flatten
 
 Rows: TypeAlias = NDArray[np.uint16]
 
@@ -23,12 +24,26 @@ class StoredIndex(Struct, array_like=True):
 
 
 def build_index(places: Iterable[Mapping[str, Any]]) -> StoredIndex:
+    # Most values are plain strings, and many repeat, so they are gathered before any is encoded.
+    texts: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     found: dict[str, dict[bytes, list[int]]] = defaultdict(dict)
+
+    def add(key: str, value: bytes, rows: list[int]) -> None:
+        known = found[key].setdefault(value, rows)
+        if known is not rows and known[-1:] != rows:
+            found[key][value] = sorted({*known, *rows}) if rows[0] <= known[-1] else known + rows
+
     for row, properties in enumerate(places):
-        for key, value in flatten(properties):
-            rows = found[key].setdefault(value, [row])
-            if rows[-1] != row:
-                rows.append(row)
+        for name, outer in properties.items():
+            if type(outer) is str:
+                texts[name][outer].append(row)
+            else:
+                for key, value in flatten({name: outer}):
+                    add(key, value, [row])
+    for name, rows_by_text in texts.items():
+        key = normalize("NFC", name)
+        for text, rows in rows_by_text.items():
+            add(key, encode_text(text), rows)
     keys = sorted(found)
     entries = [entry for key in keys for entry in sorted(found[key].items())]
     return StoredIndex(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
-from math import ceil
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,7 +10,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from kdpnode.geometry.features import Feature
-from kdpnode.geometry.shapes import bounding_box, bounding_disc
+from kdpnode.geometry.shapes import bounding_box
 from kdpnode.geometry.vectors import Floats, unit_vectors
 from kdpnode.tiles.index import Index, StoredIndex, build_index
 from kdpnode.tiles.lines import check_depth, check_size, feature_of, stubs_of
@@ -54,11 +53,15 @@ def digest(part: bytes) -> bytes:
     return sha256(part).digest()
 
 
-def pack(places: Sequence[Feature], lines: Sequence[bytes], *, unique_ids: bool) -> bytes:
-    """Return the part that holds these places, given each one's line. Raise if it is too large."""
-    discs = np.array([_disc_of(place) for place in places], "<f8")
+def pack(
+    places: Sequence[Feature], lines: Sequence[bytes], discs: Floats, *, unique_ids: bool
+) -> bytes:
+    """Return the part that holds these places. Raise `OverflowError` if it would be too large.
+
+    Each place has a line, and a row in `discs`: a longitude, a latitude and a radius in metres.
+    """
     # Like bytes of like numbers side by side compress better.
-    planes = discs.view(np.uint8).T.tobytes()
+    planes = discs.astype("<f8").view(np.uint8).T.tobytes()
     index = build_index(place.properties for place in places)
     stored = msgspec.msgpack.encode(_Stored(unique_ids, planes, index, b"\n".join([*lines, b""])))
     part = MAGIC + zstandard.ZstdCompressor(_LEVEL, write_checksum=True).compress(stored)
@@ -107,15 +110,6 @@ def check(part: bytes) -> None:
 
 def features(part: bytes) -> list[Feature]:
     return [feature_of(stub) for stub in stubs_of(unpack(part)[1])]
-
-
-def _disc_of(place: Feature) -> tuple[float, float, float]:
-    disc = bounding_disc(place.geometry)
-    if not disc.radius_m:
-        return disc.centre.lon, disc.centre.lat, 0
-    # Rounded, so that it compresses and is the same with any mathematics library.
-    lon, lat = (round(degrees * 2**17) / 2**17 for degrees in (disc.centre.lon, disc.centre.lat))
-    return lon, lat, ceil(disc.radius_m) + 1
 
 
 def _read_discs(planes: NDArray[Any]) -> Floats:

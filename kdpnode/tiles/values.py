@@ -17,13 +17,17 @@ def flatten(properties: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
         while pending:
             value = pending.pop()
             if isinstance(value, str):
-                yield key, normalize("NFC", value).encode()
+                yield key, encode_text(value)
             elif isinstance(value, dict):
                 yield from flatten(value, key + ".")
             elif isinstance(value, list | tuple):
                 pending += value
             elif isinstance(value, int) or (isinstance(value, float) and isfinite(value)):
                 yield key, typed(value)
+
+
+def encode_text(value: str) -> bytes:
+    return normalize("NFC", value).encode()
 
 
 def typed(value: float) -> bytes:
