@@ -18,6 +18,7 @@ from kdpnode.atlas.store import TileStore, size_bytes
 from kdpnode.atlas.subscription import RETRY_S, Subscription, fingerprints
 from kdpnode.atlas.transfer import Downloader, Holder, chunk_from
 from kdpnode.errors import KdpError
+from kdpnode.geometry.grid import Square
 from kdpnode.geometry.sphere import Point
 from kdpnode.identity.certificates import Credential
 from kdpnode.overlay.ring import Ring
@@ -50,7 +51,7 @@ class Atlas:
         self._offered: defaultdict[bytes, Catalogue] = defaultdict(Catalogue)
         self._taken: deque[tuple[float, int]] = deque()  # Of the outer part, in the last hour.
         self._head: bytes | None = None
-        self._unwitnessed = False  # Some tiles were refused for want of a witness.
+        self.unwitnessed: set[tuple[bytes, Square]] = set()  # Refused for want of a witness.
         self._outdated = True
         self._alarm = Alarm()
         context.peers.handle(wire.GetFromPlaceHead, self._on_get)
@@ -93,6 +94,7 @@ class Atlas:
         return [self.context.cohort.state.view_or_decline().head]
 
     def request(self, number: int) -> wire.Subscribe:
+        self.unwitnessed.clear()
         areas = tuple(
             wire.Area(area.source.name, area.within_m, area.disc.centre if area.near else None)
             for area in self.areas
@@ -116,12 +118,15 @@ class Atlas:
         """A head could sign any tile, so its own need a witness, unless nobody could be one."""
         view, me = self.context.cohort.state.view, self.context.peers.me.id
         head = self.subscription.server
+        self.unwitnessed.discard((tile.layer, tile.square))
         if head is None or head.id == me or tile.keeper != head.id:
             return True
-        lone = view is not None and not any(m.willing for m in view.members if m.id != head.id)
+        lone = view is not None and all(
+            m.id == head.id for m in self.context.keepers_in(view, head.id)
+        )
         if lone or self.context.signatures.has_witness(tile):
             return True
-        self._unwitnessed = True
+        self.unwitnessed.add((tile.layer, tile.square))
         return False
 
     # Getting and dropping tiles.
@@ -207,8 +212,7 @@ class Atlas:
 
     async def _clean(self) -> NoReturn:
         while True:
-            if self._unwitnessed:  # The head may have found a witness since.
-                self._unwitnessed = False
+            if self.unwitnessed:  # This node's view of who could witness may have been behind.
                 self.subscription.restart()
             self._drop_void()
             if await self.store.scrub():

@@ -156,15 +156,15 @@ class Distributor:
         troubles: dict[Trouble, None] = {}
         for source, region, supply in self._supplies_of(areas):
             unkept = (Trouble(source.key, region, NO_KEEPER),) if supply.unkept else ()
-            troubles |= dict.fromkeys(unkept or supply.troubles)
+            troubles |= dict.fromkeys(unkept or supply.troubles())
         return list(troubles)
 
     async def _on_get(self, sender: Credential, request: GetThroughHead) -> Chunk:
         span, view = request.span, self._context.cohort.state.headed
         if view and view.member(sender.id):
             for (_, region), supply in list(self.supplies.items()):
-                keeper = supply.subscription.server
-                if keeper and span.layer in supply.layers and region.holds(span.square):
+                ours = span.layer in supply.layers and region.holds(span.square)
+                for keeper in supply.keepers() if ours else ():
                     with suppress(CallFailed):
                         return await self._context.peers.call(keeper, GetFromKeeper(span), Chunk)
         raise Declined("this head cannot get that part")

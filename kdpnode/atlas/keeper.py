@@ -7,7 +7,7 @@ import trio
 
 from kdpnode.atlas.context import AtlasContext
 from kdpnode.atlas.fetcher import Fetcher
-from kdpnode.atlas.layers import keepers_among, name_of, region_key, source_of
+from kdpnode.atlas.layers import name_of, region_key, source_of
 from kdpnode.atlas.lookup import find_keepers
 from kdpnode.atlas.refresher import Refresher
 from kdpnode.atlas.region import Region
@@ -69,9 +69,8 @@ class Keeper:
                 else:
                     del region.layers[key]
             region.alarm.ring()
-        for source in filter(
-            None, (source_of(charter, name_of(each)) for each in charter.layers())
-        ):
+        sources = (source_of(charter, name_of(layer)) for layer in charter.layers())
+        for source in filter(None, sources):
             for square in sorted({tile.region for tile in self.store.layers[source.key]}):
                 self._region(source.name.provider, square).layer(source.name)
         self._review()
@@ -114,7 +113,7 @@ class Keeper:
                     return
 
     def _start(self, region: Region) -> None:
-        region.alarm.ring()
+        region.tell()
         if region.key not in self._refreshers:
             region.successors = set()
             self._refreshers[region.key] = refresher = Refresher(region, self._fetcher)
@@ -140,7 +139,8 @@ class Keeper:
         self.store.drop(lambda tile: context.is_void(tile) or is_left_over(tile))
         damaged = await self.store.scrub()
         if not any(region.copying.locked() for region in self.regions.values()):
-            await self.store.tidy()
+            layers = (layer for region in self.regions.values() for layer in region.layers.values())
+            await self.store.tidy([tile for layer in layers for tile in layer.in_dispute(now)])
         for key, region in list(self.regions.items()):
             region.renew_wants()
             if damaged and (refresher := self._refreshers.pop(key, None)):
@@ -159,7 +159,7 @@ class Keeper:
         view = self._context.cohort.state.headed
         if view is None:
             raise Declined("this peer is no head")
-        keepers = keepers_among(view.members, self._key(request))
+        keepers = self._context.keepers_in(view, self._key(request))
         if keepers and not any(member.contact.address for member in keepers):
             raise Declined("this head has yet to hear from the keepers")
         return Keepers(tuple(member.contact for member in keepers if member.contact.address))
@@ -187,7 +187,7 @@ class Keeper:
 
     def _keepers(self, key: bytes) -> list[bytes]:
         view = self._context.cohort.state.view_or_decline()
-        return [member.id for member in keepers_among(view.members, key) if view.owns(key)]
+        return [member.id for member in self._context.keepers_in(view, key) if view.owns(key)]
 
     def _kept(self, request: Want | Handover, *, borrowed: bool = False) -> Region:
         key = self._key(request)

@@ -1,8 +1,9 @@
 """One layer in one region, as a keeper sees it: what is wanted, what is held, and what failed."""
 
 from collections.abc import Iterable
-from math import ceil
+from math import ceil, inf
 
+from kdpnode.atlas.audit import CHECK_SHARE, MAX_CREDIT, History, Reply
 from kdpnode.atlas.catalogue import Catalogue
 from kdpnode.atlas.layers import Source
 from kdpnode.atlas.schedule import Job, jobs
@@ -22,6 +23,10 @@ class KeptLayer:
         self.wants: dict[Square, tuple[int, float]] = {}  # Each one's rank, and when it ends.
         self.divided: set[Square] = set()  # Too large to be asked for whole.
         self.troubles: dict[Square, Trouble] = {}
+        self.histories: dict[Square, History] = {}
+        self.credit = 0.0  # For keepers' checks of one another, in requests.
+        self._round = -inf, -inf  # When the latest run of replies began, and when it is over.
+        self._outdated_before = self._outdated_at = -inf
         self._region = region
         self._held = held
         self.arrived(self.tiles())
@@ -60,6 +65,42 @@ class KeptLayer:
         for asked in dict.fromkeys(manifest.asked for manifest in manifests):
             self.divided.update(list(asked.ancestors(self.source.asked_level))[1:])
             self.troubles.pop(asked, None)
+            tiles = self._held.touching(asked)
+            if len({(t.keeper, t.fetched_at) for t in tiles}) == 1 and not self._held.holes(asked):
+                self._record(asked, Reply(tiles))
+
+    def _record(self, asked: Square, reply: Reply) -> None:
+        began_at, over_at = self._round
+        began_at = reply.fetched_at if reply.fetched_at > over_at else began_at
+        self._round = began_at, max(over_at, reply.round_ends_at)
+        if (history := self.histories.get(asked)) is None:
+            self.histories[asked] = History(reply)
+            self.credit = min(self.credit + CHECK_SHARE, MAX_CREDIT)
+        elif reply.fetched_at > history.replies[-1].fetched_at:
+            self.credit = min(self.credit + history.add(reply), MAX_CREDIT)
+            if history.changed and self._outdated_before < began_at:
+                # A place may have moved from here into a square that was fetched in another round.
+                # From now on they are all fetched together.
+                self._outdated_before, self._outdated_at = began_at, reply.fetched_at
+
+    def due_at(self, job: Job, refresh_share: float) -> float:
+        if job.last is None:
+            return -inf
+        due_at = job.last.fetched_at + refresh_share * job.last.fresh_s
+        outdated = job.last.fetched_at < self._outdated_before and self.source.spec.kind != "point"
+        return min(due_at, self._outdated_at) if outdated else due_at
+
+    def open_histories(self, now: float) -> dict[Square, History]:
+        """Return those whose round is not over. A point service differs from minute to minute."""
+        if self.source.spec.kind == "point":
+            return {}
+        return {
+            s: each for s, each in self.histories.items() if now < each.replies[-1].round_ends_at
+        }
+
+    def in_dispute(self, now: float) -> list[Manifest]:
+        replies = (reply for each in self.open_histories(now).values() for reply in each.replies)
+        return [tile for reply in replies for tile in reply.tiles]
 
     def note(self, square: Square, text: str, *, lasting: bool = False) -> None:
         self.troubles[square] = Trouble(self.source.key, square, text[:1000], lasting)
@@ -72,6 +113,7 @@ class KeptLayer:
             ranks = {manifest.asked: 0 for manifest in tiles} | ranks
         found = list(jobs(ranks, self._held, self.divided, self.source.asked_level))
         squares = {job.square for job in found}
+        self.histories = {s: each for s, each in self.histories.items() if self._held.touching(s)}
         self.troubles = {square: t for square, t in self.troubles.items() if square in squares}
         fullness = size_bytes(tiles) / MAX_LAYER_BYTES
         for job in found:

@@ -1,6 +1,5 @@
-"""What peers must agree on about a layer: its key, its squares and its keepers."""
+"""What peers must agree on about a layer: its key, its squares and its regions' keys."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
@@ -9,10 +8,8 @@ from kdpnode.errors import UnknownProvider
 from kdpnode.geometry.grid import Square
 from kdpnode.identity.charter import Charter, ProviderSpec
 from kdpnode.identity.layers import Layer, default_layer
-from kdpnode.overlay.keys import clockwise
 from kdpnode.wire.codec import pack
-from kdpnode.wire.limits import KEEPERS, KEY_BYTES
-from kdpnode.wire.rings import Member
+from kdpnode.wire.limits import KEY_BYTES
 from kdpnode.wire.tiles import LayerName
 
 # The level of the squares that a provider is first asked for: 78, 20 and 5 km high. A larger
@@ -60,9 +57,3 @@ def name_of(layer: Layer) -> LayerName:
 def region_key(charter: Charter, provider: str, region: Square) -> bytes:
     """Return a key on the cohort ring, so that where a keeper is says nothing of its region."""
     return sha256(pack((charter.network, provider, region))).digest()[:KEY_BYTES]
-
-
-def keepers_among(members: Sequence[Member], key: bytes) -> list[Member]:
-    """Return a cohort's first willing members after `key`, going round within the cohort."""
-    willing = (member for member in members if member.willing)
-    return sorted(willing, key=lambda member: clockwise(key, member.id))[:KEEPERS]

@@ -48,6 +48,8 @@ def own_hindrance(atlas: Atlas) -> str | None:
         return atlas.store.error
     if atlas.subscription.refusing:
         return "the tiles on offer are forged, or dated in the future; check the clocks"
+    if atlas.unwitnessed:
+        return "the cohort's head offers tiles that only it has signed"
     if atlas.downloading and (peer := atlas.downloader.altered_by):
         return f"peer {peer.hex()} sent a tile that is not as its keeper signed it"
     if atlas.downloading and atlas.downloader.malformed:

@@ -160,7 +160,7 @@ class Reader:
 
     def _still_missing(self, area: Area, progress: Progress) -> Shortfall:
         atlas, watch = self._atlas, "See it come with: kdp atlas"
-        if not atlas.downloading and not progress.failure:
+        if not atlas.downloading:
             if too_few := self._too_few():
                 if not any(atlas.store):
                     return Shortfall(TooFewPeers(too_few), may_pass=False)

@@ -1,24 +1,20 @@
 """A keeper's work in one region: follow the other keepers, and fetch when it has the turn."""
 
-import logging
 from math import inf
 from typing import NoReturn
 
 import trio
-from msgspec.structs import replace
 
-from kdpnode.atlas.fetcher import Fetcher, Tiles
+from kdpnode.atlas.checks import Checks
+from kdpnode.atlas.fetcher import Fetcher
 from kdpnode.atlas.kept_layer import KeptLayer
 from kdpnode.atlas.region import Region
 from kdpnode.atlas.replica import GIVE_UP_S, Replica
+from kdpnode.atlas.requests import Requests
 from kdpnode.atlas.schedule import Job, next_holder, patience_s
-from kdpnode.errors import KdpError, ProviderFailed
-from kdpnode.geometry.grid import FINEST_LEVEL, Square
-from kdpnode.providers.provider import TooLarge
+from kdpnode.geometry.grid import Square
 from kdpnode.wire.limits import MAX_COUNT
-from kdpnode.wire.tiles import Manifest, Turn
-
-log = logging.getLogger(__name__)
+from kdpnode.wire.tiles import Turn
 
 MAX_RUNNING = 8  # Jobs handed to the fetcher at once. The rest wait, so that ranks can change.
 HANDOVER_S = 1.0
@@ -34,11 +30,13 @@ class Refresher:
         self._replicas: dict[bytes, Replica] = {}
         self._running: dict[tuple[bytes, Square], trio.CancelScope] = {}
         self._due_since = self._failing_since = inf
-        self._last_replies: dict[tuple[bytes, Square], tuple[str, list[Manifest]]] = {}
+        self._requests = Requests(region, fetcher)
+        self._checks = Checks(region, self._requests)
 
     async def run(self) -> None:
         with self.life:
             async with trio.open_nursery() as self._nursery:
+                self._nursery.start_soon(self._checks.run)
                 await self._work()
 
     async def _work(self) -> NoReturn:
@@ -58,10 +56,13 @@ class Refresher:
                 scope.cancel()
         if not all(replica.settled for replica in self._replicas.values()):
             return GIVE_UP_S
-        every = self._jobs(now)
-        due = [(layer, job) for layer, job in every if job.due_at(timing.refresh_share) <= now]
-        later_s = (job.due_at(timing.refresh_share) - now for _, job in every)
-        wait_s = min((max(each, 0.01) for each in later_s if each > 0), default=inf)
+        every = [
+            (layer, job, layer.due_at(job, timing.refresh_share)) for layer, job in self._jobs(now)
+        ]
+        due = [(layer, job) for layer, job, due_at in every if due_at <= now]
+        wait_s = min((max(at - now, 0.01) for _, _, at in every if at > now), default=inf)
+        if all(job.square in layer.troubles for layer, job in due):
+            self._checks.alarm.ring()  # The provider is left to the holder until its round is done.
         if not due:
             self._due_since = self._failing_since = inf
             return wait_s
@@ -73,10 +74,9 @@ class Refresher:
         region = self._region
         region.predecessors -= {p for p, r in self._replicas.items() if r.former and r.settled}
         former = dict.fromkeys(sorted(region.predecessors), True) | dict.fromkeys(others, False)
-        for peer in [
-            peer for peer, each in self._replicas.items() if former.get(peer) != each.former
-        ]:
-            self._replicas.pop(peer).life.cancel()
+        for peer, replica in list(self._replicas.items()):
+            if former.get(peer) != replica.former:
+                self._replicas.pop(peer).life.cancel()
         for peer in former:
             if peer not in self._replicas:
                 self._replicas[peer] = Replica(region, peer, former=former[peer])
@@ -129,7 +129,7 @@ class Refresher:
                 (layer, job)
                 for layer, job in due
                 if not (job.last and job.last.keeper == self._me)
-                or job.due_at(timing.refresh_share) < late
+                or layer.due_at(job, timing.refresh_share) < late
             ]
             if not due or now > self._failing_since + timing.failing_s:
                 if not self._running:
@@ -137,10 +137,8 @@ class Refresher:
                 return inf
         wait_s = inf
         for layer, job in due:
-            key, failure = (
-                (layer.source.key, job.square),
-                self._fetcher.failure(layer.source, job.square),
-            )
+            key = layer.source.key, job.square
+            failure = self._fetcher.failure(layer.source, job.square)
             if failure and failure.retry_at > now:
                 wait_s = min(wait_s, failure.retry_at - now)
             elif key not in self._running and len(self._running) < MAX_RUNNING:
@@ -152,39 +150,10 @@ class Refresher:
         key = layer.source.key, job.square
         try:
             with self._running[key]:
-                tiles = await self._ask(layer, job)
-                with trio.CancelScope(shield=True):  # What has arrived is kept.
-                    period_s, sign = layer.least_period_s(), self._context.signatures.signed
-                    signed = [
-                        sign(replace(manifest, fresh_s=max(manifest.fresh_s, period_s)))
-                        for manifest in tiles.manifests
-                    ]
-                    await self._region.store.add(signed, tiles.parts)
-                if tiles.validator:
-                    self._last_replies[key] = tiles.validator, signed
-                self._failing_since = inf
-                self._region.arrived(signed)
-        except TooLarge:
-            if job.square.level < FINEST_LEVEL:
-                layer.divided.add(job.square)
-            else:
-                text = f"provider {self._region.provider} sends too much about one spot"
-                layer.note(job.square, text, lasting=True)
-        except KdpError as error:
-            self._failing_since = min(self._failing_since, trio.current_time())
-            if not isinstance(error, ProviderFailed):  # Its words name a folder of this device.
-                self._fetcher.put_off(layer.source, job.square, "a keeper cannot write to its disk")
-            if failure := self._fetcher.failure(layer.source, job.square):
-                layer.note(job.square, failure.text)
+                if await self._requests.fetch(layer, job.square, job.rank):
+                    self._failing_since = inf
+                else:
+                    self._failing_since = min(self._failing_since, trio.current_time())
         finally:
             del self._running[key]
             self._region.tell()
-
-    async def _ask(self, layer: KeptLayer, job: Job) -> Tiles:
-        """Ask only for changes, if this keeper still has all of its own last reply."""
-        store, began_at = self._region.store, self._context.peers.now()
-        validator, last = self._last_replies.pop((layer.source.key, job.square), (None, []))
-        if not all(store.has(part.digest) for manifest in last for part in manifest.parts):
-            validator = None
-        tiles = await self._fetcher.fetch(layer.source, job.square, job.rank, validator)
-        return tiles or Tiles([replace(m, fetched_at=began_at) for m in last], {}, validator)

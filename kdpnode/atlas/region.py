@@ -6,7 +6,7 @@ import trio
 
 from kdpnode.atlas.context import AtlasContext
 from kdpnode.atlas.kept_layer import KeptLayer
-from kdpnode.atlas.layers import keepers_among, region_key, source_of
+from kdpnode.atlas.layers import region_key, source_of
 from kdpnode.atlas.publisher import Subscriber
 from kdpnode.atlas.store import TileStore
 from kdpnode.geometry.grid import Square
@@ -37,7 +37,7 @@ class Region:
         """Return their ids, in order, as this node knows them. A borrowed keeper works alone."""
         view = self.context.cohort.state.view
         if view and view.owns(self.key):
-            return [member.id for member in keepers_among(view.members, self.key)]
+            return [member.id for member in self.context.keepers_in(view, self.key)]
         borrowed = any(want.borrowed for want in self.subscribers.values())
         return [self.context.peers.me.id] if borrowed else []
 
@@ -64,12 +64,14 @@ class Region:
             troubles = (t for layer in self.layers.values() for t in layer.troubles.values())
             told = tuple(filter(wants, troubles))[:MAX_TROUBLES]
             if not want.as_keeper:
-                return Report(told)
-            return Report(told, self.turn, tuple(each.wanted() for each in self.layers.values()))
+                return Report(told, tuple(self.keepers()))
+            return Report(
+                told, (), self.turn, tuple(each.wanted() for each in self.layers.values())
+            )
 
         def present(manifest: Manifest) -> Manifest:
             # A head's members take its word for no tile, so its own get a second signature.
-            own = manifest.keeper == peer and not want.as_keeper
+            own = manifest.keeper == peer != self.context.peers.me.id and not want.as_keeper
             return self.context.signatures.witnessed(manifest) if own else manifest
 
         def on_end() -> None:

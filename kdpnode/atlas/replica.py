@@ -1,7 +1,6 @@
 """Copy a region's tiles from its other keepers, so that a keeper's death costs no fetch."""
 
 from contextlib import suppress
-from math import inf
 from typing import NoReturn
 
 import trio
@@ -33,7 +32,7 @@ class Replica:
 
     @property
     def heard(self) -> bool:
-        return self.subscription.caught_up and self.subscription.failing_since == inf
+        return self.subscription.caught_up and self.subscription.is_live
 
     @property
     def settled(self) -> bool:

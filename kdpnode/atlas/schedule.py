@@ -6,7 +6,6 @@ turn on. So each version of a tile is followed by another keeper's.
 """
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from math import inf
 from typing import NamedTuple
 
 from kdpnode.atlas.catalogue import Catalogue
@@ -20,9 +19,6 @@ class Job(NamedTuple):
     rank: int
     square: Square
     last: Manifest | None  # None unless the whole square is held.
-
-    def due_at(self, refresh_share: float) -> float:
-        return self.last.fetched_at + refresh_share * self.last.fresh_s if self.last else -inf
 
 
 def jobs(

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec.structs import replace
 
 from kdpnode.errors import BadInput
-from kdpnode.identity.certificates import Credential, verified_credential
+from kdpnode.identity.certificates import Credential, is_signed_by, verified_credential
 from kdpnode.identity.device import Identity
 from kdpnode.transport.peers import Peers
 from kdpnode.wire.codec import pack
@@ -24,8 +22,11 @@ MAX_CERTIFICATES = 8192
 
 
 class Signatures:
-    def __init__(self, identity: Identity, peers: Peers, revoked: Callable[[bytes], bool]) -> None:
-        self.revoked = revoked
+    def __init__(
+        self, identity: Identity, peers: Peers, distrusted: Callable[[bytes], bool]
+    ) -> None:
+        """`distrusted` says whether a peer is revoked or barred."""
+        self.distrusted = distrusted
         self._identity = identity
         self._peers = peers
         self._credentials: dict[bytes, Credential] = {}
@@ -63,14 +64,13 @@ class Signatures:
 
     def _holds(self, manifest: Manifest, signer: bytes, signature: bytes, context: bytes) -> bool:
         credential = self.credential(signer)
-        if credential is None or self.revoked(signer) or manifest.fetched_at > credential.not_after:
+        if (
+            credential is None
+            or self.distrusted(signer)
+            or manifest.fetched_at > credential.not_after
+        ):
             return False
-        try:
-            key = Ed25519PublicKey.from_public_bytes(credential.public_key)
-            key.verify(signature, context + _body(manifest))
-        except InvalidSignature:
-            return False
-        return True
+        return is_signed_by(credential, signature, context + _body(manifest))
 
 
 def _body(manifest: Manifest) -> bytes:

@@ -113,7 +113,7 @@ class TileStore:
                     self._index(manifest, name)
 
     def _index(self, manifest: Manifest, name: str) -> None:
-        if not self._signatures.revoked(manifest.keeper):
+        if not self._signatures.distrusted(manifest.keeper):
             self.layers[manifest.layer].add(manifest)
             self._names[manifest.signature] = name
 

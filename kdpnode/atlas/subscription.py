@@ -81,6 +81,10 @@ class Subscription:
         self._number = next(subscriptions.numbers)
         self._outdated = False
 
+    @property
+    def is_live(self) -> bool:
+        return self.failing_since == inf
+
     def restart(self) -> None:
         """Subscribe anew, because the request or the server has changed."""
         self._outdated = True

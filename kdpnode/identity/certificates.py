@@ -102,6 +102,14 @@ def verified_credential(der: bytes, authority: bytes) -> Credential:
     return read_credential(certificate)
 
 
+def is_signed_by(signer: Credential, signature: bytes, text: bytes) -> bool:
+    try:
+        Ed25519PublicKey.from_public_bytes(signer.public_key).verify(signature, text)
+    except InvalidSignature:
+        return False
+    return True
+
+
 def network_certificate(key: Ed25519PrivateKey, *, serial: int, now: float) -> bytes:
     """Return the self-signed root of a network, as DER. It never expires."""
     public_key = key.public_key()

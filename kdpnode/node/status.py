@@ -76,6 +76,7 @@ def describe(node: Described, obstacle: KdpError | None) -> Status:
         position=position,
         rings=Rings(*(_ring(ring.state) for ring in node.rings)),
         network=network,
+        evidence=node.cohort.accusations.evidence() if node.cohort else [],
         atlas=node.cohort.atlas_status() if node.cohort else None,
         providers=[
             ProviderStatus(spec.name, spec.kind, spec.url, node.provider_error(spec))

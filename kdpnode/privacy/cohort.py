@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import trio
 
+from kdpnode.atlas.accusations import Accusations
 from kdpnode.atlas.areas import OwnLayer, coverage
 from kdpnode.atlas.atlas import Atlas
 from kdpnode.atlas.context import AtlasContext
@@ -51,12 +52,19 @@ class Cohort:
             willing=not context.metered,
         )
         self.crowd = Crowd(self.ring, context.identity, context.objection, peers.now)
-        signatures = Signatures(context.identity, peers, lambda peer: peer in charter().revoked)
+        self.accusations = accusations = Accusations(
+            context.identity, peers, context.folder("evidence"), lambda id: id in charter().revoked
+        )
+        accusations.on_change = self.charter_changed
+        signatures = Signatures(
+            context.identity, peers, lambda id: id in charter().revoked or id in accusations.barred
+        )
         self.shared = shared = AtlasContext(
             peers=peers,
             cohort=self.ring,
             charter=charter,
             signatures=signatures,
+            accusations=accusations,
             publisher=Publisher(peers, signatures, timing),
             subscriptions=Subscriptions(peers, signatures, timing),
             offload=context.offload,
@@ -97,6 +105,8 @@ class Cohort:
         self._cover()
 
     def charter_changed(self) -> None:
+        """Take up new layers, and drop the tiles of whoever is now revoked or barred."""
+        self.accusations.charter_changed()
         self._cover()
         self.atlas.charter_changed()
         self.keeper.charter_changed()

@@ -27,6 +27,7 @@ MAX_WANTED = 8192  # Squares of one layer in one region.
 MAX_OFFERED = 48  # Manifests in one offer. Few enough not to delay a ping on a slow link.
 MAX_KNOWN = 32_768
 MAX_TROUBLES = 64
+MAX_ACCUSATIONS = 64
 FINGERPRINT_BYTES = 8
 MAX_PARTS = 400  # Of one tile.
 MAX_PART_BYTES = 8 << 20

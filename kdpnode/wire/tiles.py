@@ -10,6 +10,7 @@ from kdpnode.wire.codec import Message, Record
 from kdpnode.wire.limits import (
     FINGERPRINT_BYTES,
     KEEPERS,
+    MAX_ACCUSATIONS,
     MAX_AREAS,
     MAX_CHUNK_BYTES,
     MAX_FILTER_PAIRS,
@@ -27,6 +28,7 @@ from kdpnode.wire.links import Contact, Count, Key, Text, Time
 
 Digest: TypeAlias = Annotated[bytes, Meta(min_length=32, max_length=32)]
 _Signature: TypeAlias = Annotated[bytes, Meta(max_length=64)]
+_Certificate: TypeAlias = Annotated[bytes, Meta(max_length=2048)]
 _Remark: TypeAlias = Annotated[str, Meta(max_length=300)]
 # The fingerprints of the manifests that a subscriber has, one after another.
 _Known: TypeAlias = Annotated[bytes, Meta(max_length=MAX_KNOWN * FINGERPRINT_BYTES)]
@@ -144,9 +146,10 @@ class Turn(Record, frozen=True, order=True):
 
 
 class Report(Record, frozen=True):
-    """What a subscriber is told besides manifests. Only keepers get the turn and the wants."""
+    """What is told besides manifests. Members get only troubles, and heads no turn or wants."""
 
     troubles: Annotated[tuple[Trouble, ...], Meta(max_length=MAX_TROUBLES)] = ()
+    keepers: Annotated[tuple[Key, ...], Meta(max_length=KEEPERS)] = ()
     turn: Turn | None = None
     wants: Annotated[tuple[Wanted, ...], Meta(max_length=MAX_LAYERS)] = ()
 
@@ -156,9 +159,7 @@ class Offer(Message, frozen=True):
 
     number: Count
     manifests: Annotated[tuple[Manifest, ...], Meta(max_length=MAX_OFFERED)]
-    certificates: Annotated[
-        tuple[Annotated[bytes, Meta(max_length=2048)], ...], Meta(max_length=2 * MAX_OFFERED)
-    ]
+    certificates: Annotated[tuple[_Certificate, ...], Meta(max_length=2 * MAX_OFFERED)]
     report: Report | None
 
 
@@ -172,6 +173,22 @@ class Ended(Message, frozen=True):
     """Tells a subscriber to subscribe anew, most likely elsewhere."""
 
     number: Count
+
+
+class Accusation(Record, frozen=True):
+    """A keeper's signed word that another added and dropped so many places. It names no region."""
+
+    keeper: Key
+    added: Count
+    dropped: Count
+    certificate: _Certificate  # The accuser's.
+    signature: _Signature
+
+
+class Accuse(Message, frozen=True):
+    """Goes to every linked peer when it is news, and to each peer that links later."""
+
+    accusations: Annotated[tuple[Accusation, ...], Meta(max_length=MAX_ACCUSATIONS)]
 
 
 class Span(Record, frozen=True):

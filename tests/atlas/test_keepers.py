@@ -35,7 +35,6 @@ async def test_each_square_is_fetched_once_a_period_by_another_keeper_and_with_n
         assert len({head(sim, device) for device in sim.devices}) > 1 and len(keepers(sim)) == 3
         for device in sim.devices:
             await ask(sim, device)
-        sim.service.put(place("new", INLAND, category="cafe"))
         await trio.sleep(130)
 
         requests = sim.service.requests
@@ -44,8 +43,30 @@ async def test_each_square_is_fetched_once_a_period_by_another_keeper_and_with_n
             series = [request for request in requests if request.box == box]
             assert len(series) == 3
             assert all(57 <= b.at - a.at < 60 and a.sender != b.sender for a, b in pairwise(series))
-        sim.devices[7].node.move(INLAND)
-        assert (await ask(sim, sim.devices[7])).features[0].id == "new"
+
+
+@on_virtual_time
+async def test_a_second_device_gets_the_tiles_that_a_lone_one_fetched():
+    async with network([INLAND], k=1, setup=IN_TOWN) as sim:
+        await filled(sim)
+        asked = len(sim.service.requests)
+        await sim.add(INLAND)
+        await filled(sim, within_s=3)
+        assert len(sim.service.requests) == asked
+
+
+@on_virtual_time
+async def test_a_place_that_moves_into_a_square_of_another_round_is_found_there_at_once():
+    far = travel(INLAND, 1.6, 110_000)
+    setup = {"places": [place("van", INLAND, category="cafe")]}
+    async with network([INLAND] * 4, setup=setup, standing=default_layer(100, 1000)) as sim:
+        await trio.sleep(50)
+        sim.devices[0].node.move(far)
+        await trio.sleep(10)
+        sim.service.put(place("van", far, category="cafe"))
+        await until(lambda: not sim.devices[1].node.atlas_status().layers[0].places, 50)
+        await trio.sleep(1)
+        assert (await ask(sim, sim.devices[0])).features
 
 
 @pytest.mark.parametrize("silent", [False, True])

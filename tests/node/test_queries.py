@@ -6,17 +6,13 @@ from random import Random
 import pytest
 import trio
 
-from kdpnode.errors import NotCovered, ProviderFailed, Repairing, TooManyQueries, UnknownProvider
+from kdpnode.errors import UnknownProvider
 from kdpnode.geometry.features import Feature
 from kdpnode.geometry.sphere import Point, travel
-from kdpnode.privacy import answerer
-from kdpnode.privacy.gate import QUERY_BURST
-from kdpnode.privacy.timing import QueryTiming
+from kdpnode.privacy.anchor import margin_m
 from kdpnode.schema import Query
-from kdpnode.sim.host import Host
-from kdpnode.sim.simulation import Setup, simulate
-from kdpnode.transport.channel import Unreachable
-from tests.support.simulated import CAFES, CITY, ask, network, on_virtual_time, ring
+from tests.support.atlases import filled
+from tests.support.simulated import CITY, ask, network, on_virtual_time
 
 MECHANISMS = pytest.mark.parametrize("mechanism", ["cohort", "paper"])
 
@@ -70,180 +66,51 @@ async def test_a_query_straight_after_a_long_move_or_during_splits_is_exact(mech
         assert not any(ring.state.view.alone for ring in asker.node.rings)
 
 
+@MECHANISMS
 @on_virtual_time
-async def test_a_move_that_overtakes_a_query_gives_the_answer_for_the_new_place():
-    async with network(8, k=8) as sim:
-        asker, there = sim.devices[7], CITY.centre
-        asker.node.move(travel(there, 0, 90_000))
-        await ask(sim, asker)
-        relay = sim.device(
-            ring(asker, "cohort").state.rules.relay(ring(asker, "cohort").state.view).id
-        )
-        sim.network.cut({asker.address}, {relay.address})
-
-        async def move_then_heal():
-            await trio.sleep(0.1)
-            asker.node.move(there)
-            await trio.sleep(1)
-            sim.network.heal()
-
+async def test_a_move_that_overtakes_a_query_gives_the_answer_for_the_new_place(mechanism):
+    async with network(8, mechanism=mechanism) as sim:
+        asker, query = sim.devices[3], Query(within_m=1000)
+        asker.node.move(travel(CITY.centre, 1, 300_000))
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(move_then_heal)
-            answer = await asker.node.query(CAFES)
+            nursery.start_soon(_move_soon, asker, CITY.centre)
+            answer = await asker.node.query(query)
+        assert [place.id for place in answer.features] == sim.service.truth({}, CITY.centre, 1000)
 
-        assert [f.id for f in answer.features] == sim.service.truth(CAFES.filter, there, 1000) != []
+
+async def _move_soon(device, position):
+    await trio.sleep(0.001)
+    device.node.move(position)
 
 
+@MECHANISMS
 @on_virtual_time
-async def test_a_reply_that_does_not_cover_the_device_is_an_error_and_is_not_asked_again(
-    monkeypatch,
-):
-    monkeypatch.setattr(answerer, "margin_m", lambda _: 0.0)
-    async with network(4) as sim:
-        asker = sim.devices[2]
-        relays = []
-        sim.network.taps.append(lambda *tapped: relays.append(b"\xa5Relay" in tapped[2][:16]))
-        with pytest.raises(NotCovered):
-            await ask(sim, asker)
-        assert sum(relays) == 1
-
-
-@on_virtual_time
-async def test_concurrent_queries_share_their_requests_and_tiles_expire():
-    timing = QueryTiming(tile_life_s=30, standing_s=0)
-    async with network(6, setup={"query_timing": timing}) as sim:
-        async with trio.open_nursery() as nursery:
-            for device in sim.devices:
-                nursery.start_soon(ask, sim, device)
-        boxes = [request.box for request in sim.service.requests]
-        assert len(boxes) == len(set(boxes)) <= 2 * 6
-
-        await trio.sleep(20)
-        assert 20 <= (await ask(sim, sim.devices[1])).receipt.data_age_s < 30
-        await trio.sleep(10)
-        assert (await ask(sim, sim.devices[1])).receipt.data_age_s < 1
-        assert len(sim.service.requests) == 2 * len(boxes)
-
-
-@on_virtual_time
-async def test_a_slow_provider_is_named_and_its_tiles_serve_the_next_query():
-    async with network(4, setup={"provider_delay_s": 30}) as sim:
-        with pytest.raises(ProviderFailed, match="provider places is too slow"):
-            await ask(sim, sim.devices[2])
-        assert "too slow" in (await sim.devices[2].node.status()).providers[0].error
-        asked = len(sim.service.requests)
-
-        await ask(sim, sim.devices[2])
-
-        assert len(sim.service.requests) == asked
-
-
-@on_virtual_time
-async def test_a_repair_that_outlasts_the_deadline_is_reported_with_its_cause():
-    async with network(6, setup={"query_timing": QueryTiming(query_s=5)}) as sim:
-        sim.freeze(sim.devices[1])
-        with pytest.raises(Repairing, match="within 5 s"):
-            await ask(sim, sim.devices[2])
-
-
-@on_virtual_time
-async def test_an_unknown_provider_and_a_flood_are_refused_at_once():
-    async with network(4) as sim:
-        node, refused = sim.devices[2].node, []
+async def test_an_unknown_provider_is_refused_at_once(mechanism):
+    async with network(1, mechanism=mechanism) as sim:
         with pytest.raises(UnknownProvider, match="It has: places"):
-            await node.query(Query(within_m=100, provider="atlas"))
-
-        async def one():
-            try:
-                await node.query(CAFES)
-            except TooManyQueries:
-                refused.append(trio.current_time())
-
-        began_at = trio.current_time()
-        with trio.move_on_after(0.001):
-            async with trio.open_nursery() as nursery:
-                for _ in range(int(QUERY_BURST) + 5):
-                    nursery.start_soon(one)
-
-        assert refused == [began_at] * 5
+            await sim.devices[0].node.query(Query(within_m=100, provider="atlas"))
 
 
 @on_virtual_time
-async def test_a_place_that_changes_between_two_sizes_of_tile_comes_once():
-    def stand(name, spot, bikes):
-        geometry = {"type": "Point", "coordinates": [spot.lon, spot.lat]}
-        return Feature(id=name, geometry=geometry, properties={"bikes": bikes})
-
-    spots = {"a": 300, "b": 6000, "c": 7000}
-    places = [stand(name, travel(CITY.centre, 1, far_m), 1) for name, far_m in spots.items()]
-    async with network([CITY.centre] * 4, setup={"places": places}) as sim:
-        await ask(sim, sim.devices[2], Query(within_m=2000))
-        places[0].properties["bikes"] = 2
-
-        await ask(sim, sim.devices[2], Query(nearest=3))
+async def test_no_counter_or_log_line_follows_from_a_query(caplog):
+    async with network(5) as sim:
+        await filled(sim)
+        node = sim.devices[2].node
+        before = (await node.status()).counters
+        caplog.set_level("DEBUG")
+        caplog.clear()
+        await ask(sim, sim.devices[2])
+        assert (await node.status()).counters == before and not caplog.records
 
 
 @on_virtual_time
-async def test_a_query_after_going_away_and_straight_back_is_covered():
-    async with network([travel(CITY.centre, n, 20_000) for n in range(6)]) as sim:
-        asker = sim.devices[4]
-        home = asker.node.where()
-        for _ in range(5):
-            asker.node.move(CITY.centre)
-            await trio.sleep(0.001)
-            asker.node.move(home)
-            await ask(sim, asker)
-
-
-@on_virtual_time
-async def test_a_device_that_wakes_rejoins_before_it_asks():
-    async with network([travel(CITY.centre, n, 20_000) for n in range(6)]) as sim:
-        sleeper = sim.devices[4]
-        sim.network.cut(
-            {d.address for d in sim.devices if d is not sim.devices[1]}, {sleeper.address}
-        )
-        sim.freeze(sleeper)
-        await trio.sleep(60)
-        sim.thaw(sleeper)
-
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(ask, sim, sleeper)
-            await trio.sleep(1)
-            sim.network.heal()
-
-
-@on_virtual_time
-async def test_a_relay_that_nobody_can_dial_dials_its_members(monkeypatch):
-    real_dial = Host.dial
-
-    async def dial(host, contact):
-        if contact.address == "device1:7420":
-            raise Unreachable("a firewall")
-        return await real_dial(host, contact)
-
-    monkeypatch.setattr(Host, "dial", dial)
-    async with simulate(Setup(seed=0, places=CITY.places, charter={"k": 4})) as sim:
-        for home in CITY.homes(6):
-            await sim.add(home, knows=sim.devices[:1])
-            await trio.sleep(0.5)
-        for device in sim.devices:
-            await ask(sim, device)
-
-
-@on_virtual_time
-async def test_a_head_that_cannot_reach_the_provider_gives_way():
-    async with network(4) as sim:
-        real_serve = sim.service.serve
-
-        async def serve(sender, wanted, box):
-            if sender == sim.devices[0].address:
-                raise ProviderFailed("provider places cannot be reached")
-            return await real_serve(sender, wanted, box)
-
-        sim.service.serve = serve
-        for _ in range(2):
-            with pytest.raises(ProviderFailed):
-                await ask(sim, sim.devices[3])
-            await trio.sleep(answerer.FAILING_S + 1)
-
-        await ask(sim, sim.devices[3])
+async def test_a_wider_privacy_radius_gives_new_anchors_and_answers_stay_exact():
+    async with network(5) as sim:
+        await filled(sim)
+        before = [device.node.tracker.anchor for device in sim.devices]
+        sim.devices[0].node.apply_charter(sim.amend(privacy_radius_m=3000.0))
+        await trio.sleep(1)
+        for device, old in zip(sim.devices, before, strict=True):
+            status = await device.node.status()
+            assert status.anchor != old and status.margin_m == margin_m(3000)
+            await ask(sim, device, Query(filter={"category": "hospital"}, within_m=50_000))

@@ -1,0 +1,60 @@
+"""One request of a keeper: ask the provider, sign the tiles, store them and pass them on."""
+
+import trio
+from msgspec.structs import replace
+
+from kdpnode.atlas.fetcher import Fetcher, Tiles
+from kdpnode.atlas.kept_layer import KeptLayer
+from kdpnode.atlas.region import Region
+from kdpnode.errors import KdpError, ProviderFailed
+from kdpnode.geometry.grid import FINEST_LEVEL, Square
+from kdpnode.providers.provider import TooLarge
+from kdpnode.wire.tiles import Manifest
+
+
+class Requests:
+    def __init__(self, region: Region, fetcher: Fetcher) -> None:
+        self._region = region
+        self._fetcher = fetcher
+        # This keeper's own. Another's validator would make it repeat that keeper's word unseen.
+        self._last_replies: dict[tuple[bytes, Square], tuple[str, list[Manifest]]] = {}
+
+    async def fetch(self, layer: KeptLayer, square: Square, rank: int) -> bool:
+        """Return whether that was progress."""
+        try:
+            await self._keep(layer, square, await self._ask(layer, square, rank))
+        except TooLarge:
+            if square.level < FINEST_LEVEL:
+                layer.divided.add(square)
+            else:
+                text = f"provider {self._region.provider} sends too much about one spot"
+                layer.note(square, text, lasting=True)
+        except KdpError as error:
+            if not isinstance(error, ProviderFailed):  # Its words name a folder of this device.
+                self._fetcher.put_off(layer.source, square, "a keeper cannot write to its disk")
+            if failure := self._fetcher.failure(layer.source, square):
+                layer.note(square, failure.text)
+            return False
+        return True
+
+    async def _ask(self, layer: KeptLayer, square: Square, rank: int) -> Tiles:
+        """Ask only for changes, if this keeper still has all of its own last reply."""
+        store, began_at = self._region.store, self._region.context.peers.now()
+        validator, last = self._last_replies.get((layer.source.key, square), (None, []))
+        if not all(store.has(part.digest) for manifest in last for part in manifest.parts):
+            validator = None
+        tiles = await self._fetcher.fetch(layer.source, square, rank, validator)
+        return tiles or Tiles([replace(m, fetched_at=began_at) for m in last], {}, validator)
+
+    async def _keep(self, layer: KeptLayer, square: Square, tiles: Tiles) -> None:
+        period_s, sign = layer.least_period_s(), self._region.context.signatures.signed
+        signed = [sign(replace(m, fresh_s=max(m.fresh_s, period_s))) for m in tiles.manifests]
+        with trio.CancelScope(shield=True):  # What has arrived is kept.
+            await self._region.store.add(signed, tiles.parts)
+        self._last_replies.pop((layer.source.key, square), None)
+        if tiles.validator:
+            self._last_replies[layer.source.key, square] = tiles.validator, signed
+        self._region.arrived(signed)
+        if not all(tile in self._region.store.layers[tile.layer] for tile in signed):
+            # A later one came meanwhile, or a clock is wrong. Fetching again at once cannot help.
+            self._fetcher.put_off(layer.source, square, "the keepers' clocks disagree")
