@@ -134,7 +134,7 @@ def parts_of(geometry: Geometry) -> list[Part]:
 
 def _parts(geometry: Any, depth: int = 0) -> Iterator[Part]:
     match geometry:
-        case {"type": "Polygon", "coordinates": rings} if rings not in (None, []):
+        case {"type": "Polygon", "coordinates": rings} if rings:
             paths = [_path(ring) for ring in _array(rings)]
             yield Part([p if p[0] == p[-1] else [*p, p[0]] for p in paths], filled=True)
         case {"type": "GeometryCollection", "geometries": members}:

@@ -7,10 +7,8 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
-from importlib.resources import files
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
-from zoneinfo import ZoneInfo
 
 if TYPE_CHECKING:
     from opening_hours import OpeningHours
@@ -51,6 +49,8 @@ def opening(schedule: Schedule, when: datetime) -> Opening | None:
     hours = _parsed(schedule)
     if hours is None:
         return None
+    from zoneinfo import ZoneInfo
+
     from opening_hours import State
 
     zone = ZoneInfo(schedule.zone)
@@ -81,6 +81,8 @@ def opening(schedule: Schedule, when: datetime) -> Opening | None:
 
 @lru_cache(maxsize=2048)
 def _parsed(schedule: Schedule) -> "OpeningHours | None":
+    from zoneinfo import ZoneInfo
+
     from opening_hours import OpeningHours
 
     # The library takes an open end, as in "18:00+", for midnight.
@@ -110,6 +112,8 @@ def _finder() -> "TimezoneFinder":
 @cache
 def _countries() -> dict[str, str]:
     """Return each time zone's country."""
+    from importlib.resources import files
+
     lines = files("tzdata.zoneinfo").joinpath("zone.tab").read_text("utf-8").splitlines()
     rows = (line.split("\t") for line in lines if not line.startswith("#"))
     return {zone: country for country, _, zone, *_ in rows}

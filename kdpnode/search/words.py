@@ -14,8 +14,11 @@ MAX_WORDS = 12
 
 _FILLER = re.compile(r"^((a|an|any|the|nearest|closest) )+| (near me|near here|nearby)$")
 # Thai, Lao, Tibetan, Burmese, Khmer, kana, Chinese and Korean: a word need not start after a space.
-_UNSPACED = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]"
+_UNSPACED = (
+    ("\u0e00", "\u109f"),
+    ("\u1780", "\u17ff"),
+    ("\u3040", "\ud7af"),
+    ("\U00020000", "\U0003ffff"),
 )
 _LONGEST_PHRASE = 3
 
@@ -76,7 +79,7 @@ def _kind_term(phrase: str, known: list[str], *, alone: bool) -> Term:
 
 
 def _other_term(word: str, typos: bool) -> Term:
-    unspaced = bool(_UNSPACED.search(word))
+    unspaced = any(first <= letter <= last for letter in word for first, last in _UNSPACED)
     # A long word may be inside a compound, a shorter one starts a word, and a letter stands alone.
     needle = word if unspaced or len(word) > 4 else f" {word}" if len(word) > 2 else f" {word} "
     ends = [(" ", " "), (" ", "_"), ("_", " "), ("_", "_")]
