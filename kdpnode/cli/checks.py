@@ -185,7 +185,7 @@ def check_position(settings: Settings, status: Status | None, *, source_opens: b
 def check_ready(status: Status) -> Finding:
     if status.ready:
         return Finding("node", "ok", "It is running and ready.")
-    remedy = "Mend any other failure below. With none, the network is repairing: wait a moment."
+    remedy = "Mend any other failure below. With none, wait for the atlas to load."
     return Finding("node", "fail", f"It is running, but refuses queries: {status.reason}", remedy)
 
 

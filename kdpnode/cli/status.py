@@ -8,6 +8,7 @@ from kdpnode.cli.atlas_checks import layer_summary, left_out_summary
 from kdpnode.cli.output import (
     format_age,
     format_distance,
+    format_size,
     json_option,
     plain,
     print_json,
@@ -77,7 +78,7 @@ def _rows(status: Status) -> Iterator[tuple[str, str]]:
 
 def _atlas_rows(atlas: AtlasStatus) -> Iterator[tuple[str, str]]:
     failure = f"; tiles cannot be stored: {atlas.error}" if atlas.error else ""
-    yield "Atlas", f"{_size(atlas.size_bytes)} of {_size(atlas.budget_bytes)}{failure}"
+    yield "Atlas", f"{format_size(atlas.size_bytes)} of {format_size(atlas.budget_bytes)}{failure}"
     for layer in atlas.layers:
         yield "Layer", layer_summary(layer)
         if layer.left_out:
@@ -86,14 +87,10 @@ def _atlas_rows(atlas: AtlasStatus) -> Iterator[tuple[str, str]]:
     if not keeper.willing:
         yield "Keeper", "never (metered)"
     elif keeper.regions:
-        held = f"{_count(keeper.tiles, 'tile')}, {_size(keeper.size_bytes)}"
+        held = f"{_count(keeper.tiles, 'tile')}, {format_size(keeper.size_bytes)}"
         yield "Keeper", f"fetches {_count(keeper.regions, 'region')} for the network: {held}"
     else:
         yield "Keeper", "of no region at present"
-
-
-def _size(size_bytes: int) -> str:
-    return f"{size_bytes / 2**20:,.1f} MiB"
 
 
 def _count(number: int, noun: str) -> str:

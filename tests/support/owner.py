@@ -2,12 +2,16 @@
 
 import json
 import shlex
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from kdpnode.client import Client
+from kdpnode.errors import KdpError
 from kdpnode.identity.device import load_charter, load_identity
 from kdpnode.identity.revocations import KnownCharters
 from kdpnode.storage.home import Home
-from tests.support.programs import invoke
+from tests.support.programs import invoke, launched
+from tests.support.waiting import wait_for
 
 SHOPS = "--provider shops=ogc:https://example.org/collections/shops"
 
@@ -43,3 +47,28 @@ def admit(name, options=""):
 
 def charter_of(name):
     return KnownCharters.open(load_charter(Home(name)), load_identity(Home(name)).authority).latest
+
+
+def status_of(name):
+    """Return the status of a home's node, or None if it does not answer."""
+    with suppress(KdpError), Client(Home(name)) as client:
+        return client.status()
+
+
+def status_when(name, condition):
+    return wait_for(lambda: (status := status_of(name)) and condition(status) and status)
+
+
+def finding(name, check):
+    """Return what `kdp doctor` says of one check."""
+    report = json.loads(invoke("--home", name, "doctor", "--json").stdout)
+    return next(each for each in report["findings"] if each["check"] == check)
+
+
+@contextmanager
+def running(name, *flags):
+    """Run a home's node in a process of its own."""
+    with launched("--home", name, "run", *flags) as process:
+        wait_for(lambda: process.poll() is not None or status_of(name))
+        assert process.poll() is None
+        yield process
