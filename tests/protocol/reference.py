@@ -4,9 +4,6 @@ import hmac
 import struct
 from math import asin, atan2, ceil, cos, degrees, exp, floor, log, pi, radians, sin, sqrt
 
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
 EARTH_M = 6_371_008.8
 
 
@@ -15,38 +12,6 @@ def with_bytes(value):
     if isinstance(value, list):
         return [with_bytes(item) for item in value]
     return bytes.fromhex(value["hex"]) if isinstance(value, dict) and "hex" in value else value
-
-
-def pad(data, size):
-    return len(data).to_bytes(4) + data + bytes(size - 4 - len(data))
-
-
-def hpke_seal(ephemeral, recipient, info, plain, associated=b""):
-    """RFC 9180, sections 4 and 5, for the one suite in use."""
-
-    def extract(suite, salt, label, material):
-        return hmac.digest(salt, b"HPKE-v1" + suite + label + material, "sha256")
-
-    def expand(suite, key, label, context, size):
-        labelled = size.to_bytes(2) + b"HPKE-v1" + suite + label + context
-        return hmac.digest(key, labelled + b"\x01", "sha256")[:size]
-
-    kem, suite = b"KEM\x00\x20", b"HPKE\x00\x20\x00\x01\x00\x01"
-    private = X25519PrivateKey.from_private_bytes(ephemeral)
-    enc = private.public_key().public_bytes_raw()
-    agreed = private.exchange(X25519PublicKey.from_public_bytes(recipient))
-    shared = expand(
-        kem, extract(kem, b"", b"eae_prk", agreed), b"shared_secret", enc + recipient, 32
-    )
-    context = (
-        b"\0" + extract(suite, b"", b"psk_id_hash", b"") + extract(suite, b"", b"info_hash", info)
-    )
-    secret = extract(suite, shared, b"secret", b"")
-    key, nonce = (
-        expand(suite, secret, label, context, size)
-        for label, size in [(b"key", 16), (b"base_nonce", 12)]
-    )
-    return enc + AESGCM(key).encrypt(nonce, plain, associated)
 
 
 def roundest(after, last):
@@ -87,11 +52,11 @@ def _cell(key, side_m, lat, lon):
     return ((south + north) / 2, _wrapped((column + t + 0.5) * 360 / n)), normals
 
 
-def anchor(secret, network, r, lat, lon):
+def anchor(secret, network, r, share, lat, lon):
     key = hmac.digest(secret, network + struct.pack(">d", r), "sha256")
     centre, own = _cell(key, 2 * r, lat, lon)
     _, shared = _cell(hmac.digest(key, b"districts", "sha256"), 64 * r, *centre)
-    x, y = (sqrt(0.7) * a + sqrt(0.3) * b for a, b in zip(own, shared, strict=True))
+    x, y = (sqrt(1 - share) * a + sqrt(share) * b for a, b in zip(own, shared, strict=True))
     arc = quantile_m(0.999 * (1 - exp(-(x * x + y * y) / 2)), r) / EARTH_M
     start, bearing = radians(centre[0]), atan2(y, x)
     end = asin(sin(start) * cos(arc) + cos(start) * sin(arc) * cos(bearing))

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import msgspec
 
-from kdpnode.geometry.sphere import Disc
+from kdpnode.atlas.timing import AtlasTiming
+from kdpnode.geometry.grid import Square
 from kdpnode.identity.charter import Charter
 from kdpnode.overlay.rules import RingTiming
 from kdpnode.privacy import gate
 from kdpnode.privacy.timing import QueryTiming
 from kdpnode.transport import limits as local_limits
 from kdpnode.wire import limits as shared_limits
-from kdpnode.wire import links, queries, rings
 from kdpnode.wire.codec import Message, Record
-from tests.support.messages import MESSAGES
+from tests.support.messages import MESSAGES, MODULES
 
 FOLDER = Path(__file__).parents[2] / "protocol"
 
@@ -36,9 +36,9 @@ def constants(module):
 
 
 def test_every_message_and_record_has_its_fields_in_order():
-    kinds = {Disc, *MESSAGES.values()} | {
+    kinds = {Square, *MESSAGES.values()} | {
         kind
-        for module in (links, queries, rings)
+        for module in MODULES
         for kind in vars(module).values()
         if isinstance(kind, type) and issubclass(kind, Record) and kind not in (Record, Message)
     }
@@ -54,7 +54,7 @@ def test_every_message_and_record_has_its_fields_in_order():
 
 def test_every_limit_and_timer_is_stated_with_its_value():
     in_code = constants(shared_limits) | constants(local_limits) | constants(gate)
-    in_code |= asdict(RingTiming()) | asdict(QueryTiming())
+    in_code |= asdict(RingTiming()) | asdict(QueryTiming()) | asdict(AtlasTiming())
     written = {
         name: tuple(float(number.replace(",", "")) for number in value.split(";"))
         for name, value in rows(page("limits.md"))

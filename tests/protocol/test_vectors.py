@@ -1,7 +1,6 @@
 """The vectors hold for the node and, where there is one, for a second route to them."""
 
 import json
-import struct
 from base64 import b64decode
 from hashlib import sha256
 from pathlib import Path
@@ -10,30 +9,24 @@ from types import SimpleNamespace
 import msgpack
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from msgspec.structs import astuple
 
-from kdpnode.geometry.places import Places
 from kdpnode.geometry.sphere import Point
-from kdpnode.geometry.tiles import Tile
-from kdpnode.identity import sealing
 from kdpnode.identity.certificates import (
     device_certificate,
     network_certificate,
     parse_certificate,
     read_credential,
 )
-from kdpnode.identity.charter import Charter, ProviderSpec, open_charter
+from kdpnode.identity.charter import open_charter
+from kdpnode.identity.revocations import KnownCharters
 from kdpnode.overlay.keys import roundest
 from kdpnode.privacy.anchor import Anchors, margin_m
-from kdpnode.privacy.notes import note_for
-from kdpnode.privacy.search import Search
-from kdpnode.privacy.sieve import read_results, sift
-from kdpnode.privacy.timing import QueryTiming
-from kdpnode.privacy.utpp import place_key, seated
-from kdpnode.wire.codec import ProtocolError, decode_frame, encode_frame, pack, unpack
+from kdpnode.privacy.search import probe_for, squares_for
+from kdpnode.privacy.utpp import coarse_key, place_key, seated
+from kdpnode.wire.codec import ProtocolError, decode_frame, encode_frame
 from kdpnode.wire.links import Contact
-from kdpnode.wire.queries import Explanation, NoisePoint, Outcome, Question
+from kdpnode.wire.queries import NoisePoint
 from kdpnode.wire.rings import Member, View
 from tests.protocol import reference
 from tests.support.messages import MESSAGES
@@ -48,11 +41,6 @@ def vectors(name, part):
 
 def each(name, part):
     return pytest.mark.parametrize("vector", [SimpleNamespace(**v) for v in vectors(name, part)])
-
-
-def sealing_vector(part):
-    fields = vectors("sealing", part)
-    return SimpleNamespace(**{name: unhex(fields[name]) for name in fields.keys() - {"source"}})
 
 
 def test_every_message_has_a_frame():
@@ -77,36 +65,6 @@ def test_frames_to_refuse(vector):
         decode_frame(unhex(vector.frame)[4:])
 
 
-def test_the_reference_hpke_reproduces_rfc_9180():
-    v = sealing_vector("rfc9180")
-    inputs = v.ephemeral_private, v.recipient_public, v.info, v.plain, v.associated
-    assert reference.hpke_seal(*inputs) == v.sealed
-
-
-def test_a_sealed_question():
-    v = sealing_vector("question")
-    padded, key = reference.pad(v.ask, 1024), X25519PrivateKey.from_private_bytes(v.head_private)
-    assert (
-        reference.hpke_seal(v.ephemeral_private, v.head_public, b"kdpnode ask 1", padded)
-        == v.sealed
-    )
-    ask = sealing.open_ask(v.sealed, key)
-    assert pack(ask) == v.ask
-    resealed = sealing.seal_ask(ask, v.head_public)
-    assert len(resealed) == len(v.sealed) == 1072
-    assert sealing.open_ask(resealed, key) == ask
-
-
-def test_a_sealed_reply():
-    v = sealing_vector("reply")
-    sealed = v.nonce + AESGCM(v.reply_key).encrypt(v.nonce, reference.pad(v.outcome, 16384), None)
-    assert sha256(sealed).digest() == v.sealed_sha256
-    assert sealing.seal_outcome(unpack(v.outcome, Outcome), v.reply_key, v.nonce) == sealed
-    results = read_results(sealing.open_outcome(sealed, v.reply_key).results)
-    assert pack(results) == v.results
-    assert [place.id for place in sift(results, Point(39.911, 116.452), 1000, 3).features] == ["n1"]
-
-
 def test_ids_and_certificates():
     network, device = vectors("identity", "network"), vectors("identity", "device")
     keys = [Ed25519PrivateKey.from_private_bytes(unhex(v["private"])) for v in (network, device)]
@@ -115,8 +73,8 @@ def test_ids_and_certificates():
         assert sha256(key.public_key().public_bytes_raw()).hexdigest()[:32] == vector["id"]
     leaf.verify_directly_issued_by(root)
     read = read_credential(leaf)
-    assert [read.id.hex(), read.role, read.seal_key.hex(), read.not_before, read.not_after] == [
-        device[name] for name in ("id", "role", "seal_public", "not_before", "not_after")
+    assert [read.id.hex(), read.not_before, read.not_after] == [
+        device[name] for name in ("id", "not_before", "not_after")
     ]
     now = read.not_before + 3600
     assert (
@@ -126,8 +84,6 @@ def test_ids_and_certificates():
     issued = device_certificate(
         keys[0],
         keys[1].public_key(),
-        read.seal_key,
-        read.role,
         serial=leaf.serial_number,
         now=now,
         valid_s=read.not_after - now,
@@ -135,21 +91,26 @@ def test_ids_and_certificates():
     assert issued.hex() == device["certificate"]
 
 
-def test_a_signed_charter():
-    network, signed = vectors("identity", "network"), vectors("identity", "charter")
+@each("identity", "charters")
+def test_signed_charters(vector):
+    network, signed = vectors("identity", "network"), vector.signed
+    envelope, authority = json.loads(signed), unhex(network["certificate"])
     inner = signed[signed.index("{", 1) : signed.rindex(',"signature"')].encode()
     key = Ed25519PrivateKey.from_private_bytes(unhex(network["private"]))
-    assert b64decode(json.loads(signed)["signature"]) == key.sign(b"kdpnode charter 1\0" + inner)
-    charter = open_charter(signed.encode(), unhex(network["certificate"]))
-    assert charter.revoked == {b64decode(peer) for peer in json.loads(inner)["revoked"]}
+    context = f"kdpnode charter {envelope['format']}\0".encode()
+    assert b64decode(envelope["signature"]) == key.sign(context + inner)
+    revoked = sorted(map(b64decode, envelope["charter"]["revoked"]))
+    charter = open_charter(signed.encode(), authority)
+    assert (sorted(charter.revoked), charter.privacy_radius_m) == (revoked, vector.privacy_radius_m)
+    digest = sha256(signed.rstrip().encode() + b"\n" + b"".join(revoked)).digest()[:16]
+    assert KnownCharters.open(signed.encode(), authority).digest == digest == unhex(vector.digest)
 
 
 @each("keys", "place_keys")
-def test_place_keys_and_notes(vector):
+def test_place_keys(vector):
     anchor = vector.anchor and Point(*vector.anchor)
     assert place_key(anchor, unhex(vector.id)).hex() == vector.key
-    assert note_for(anchor).hex() == vector.note
-    assert not anchor or list(struct.unpack(">dd", unhex(vector.note))) == vector.anchor
+    assert coarse_key(anchor, unhex(vector.id)).hex() == vector.coarse_key
 
 
 @each("keys", "roundest")
@@ -164,9 +125,7 @@ def test_seats(vector):
         Member(
             Contact(key := unhex(m["key"]), ""),
             key,
-            "head",
-            b"",
-            m["before"] and tuple(m["before"]),
+            seat=m["before"] and tuple(m["before"]),
         )
         for m in vector.members
     )
@@ -185,21 +144,15 @@ def test_margins(vector):
 @each("geometry", "anchors")
 def test_anchors(vector):
     inputs = unhex(vector.secret), unhex(vector.network), vector.privacy_radius_m
-    anchor = Anchors(*inputs, None).anchor_for(Point(*vector.position))
-    assert [anchor.lat, anchor.lon] == reference.anchor(*inputs, *vector.position) == vector.anchor
+    anchor = Anchors(*inputs, None, vector.district_share).anchor_for(Point(*vector.position))
+    expected = reference.anchor(*inputs, vector.district_share, *vector.position)
+    assert [anchor.lat, anchor.lon] == expected == vector.anchor
 
 
 @each("geometry", "probes")
-async def test_probes_and_tiles(vector):
-    async def empty_tiles(spec, wanted, boxes, max_age_s):
-        return [Tile(Places.of([]), 0.0) for _ in boxes]
-
-    providers = (ProviderSpec("places", "ogc", "http://provider.invalid"),)
-    charter = Charter(network=bytes(16), version=1, reach_m=vector.reach_m, providers=providers)
+def test_probes_and_squares(vector):
     stand_in = vector.stand_in and Point(*vector.stand_in)
-    group = (NoisePoint(Point(*vector.noise_point), vector.margin_m, stand_in),)
-    search = Search(lambda: charter, empty_tiles, QueryTiming())
-    outcome = await search.outcome(Question("places", (), vector.radius_m, None), group, None)
-    shown = unpack(read_results(outcome.results).explanation, Explanation)
-    assert [probe.disc.radius_m for probe in shown.probes] == [vector.probe_radius_m]
-    assert [list(tile) for tile in shown.tiles] == vector.tiles
+    noise = NoisePoint(Point(*vector.noise_point), vector.margin_m, stand_in)
+    assert probe_for(noise, vector.radius_m).radius_m == vector.probe_radius_m
+    squares = squares_for((noise,), vector.radius_m, vector.reach_m)
+    assert [list(astuple(square.box)) for square in squares] == vector.tiles
