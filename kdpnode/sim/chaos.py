@@ -19,6 +19,7 @@ from kdpnode.identity.layers import Layer
 from kdpnode.overlay.rules import RingTiming
 from kdpnode.schema import Query
 from kdpnode.sim.faults import Faults
+from kdpnode.sim.leaks import LeakScanner
 from kdpnode.sim.network import Delay, unequal_link
 from kdpnode.sim.scheduler import run_virtual
 from kdpnode.sim.service import NAME, Capacity
@@ -30,6 +31,7 @@ FAULTS = 5
 FAULT_GAP_S = 3.0  # On average.
 SETTLE_S = 120.0
 FILL_S = 300.0  # A provider that has failed is left alone for a while.
+SCANNED_NODES = 64
 CITIES = 6
 CITY_GAP_M = 700_000
 QUERIES = (
@@ -108,6 +110,9 @@ class _Chaos:
         self._random = sim.random
         self._faults = Faults(sim, self._spot)
         self._watchdog = Watchdog(sim)
+        # The scan is slow, so it is for the smaller networks.
+        scanned = sim.charter.mechanism == "cohort" and story.nodes < SCANNED_NODES
+        self._leaks = LeakScanner(sim).leaks if scanned else []
         self._tracks: dict[Device, list[Point]] = {}
 
     async def run(self) -> Story:
@@ -130,6 +135,9 @@ class _Chaos:
             if any(refusals := await gather(self._ask, self._faults.some(askers, 8))):
                 raise BrokenInvariant(f"refused after settling: {next(filter(None, refusals))}")
         self._watchdog.check()
+        # A liar may be the only peer that a device can reach, and so become its head.
+        if leaks := [leak for leak in self._leaks if not {*leak[:3]} & {*self._faults.liars}]:
+            raise BrokenInvariant(f"an anchor went astray: {leaks[0]}")
         return story
 
     def _count(self, *_: object) -> None:
@@ -175,6 +183,10 @@ class _Chaos:
         sim = self._sim
         sim.network.heal()
         sim.service.failing = False
+        self._check_crowds()
+        for liar in self._faults.liars:
+            if liar.running:
+                sim.crash(liar)
         needed = {
             address
             for device in sim.devices[self._story.nodes :]
@@ -187,6 +199,15 @@ class _Chaos:
             # A latecomer may know of one peer only, and nothing can help it if that stays dead.
             elif not device.running and (device.address in needed or self._random.random() < 0.5):
                 await sim.start(device)
+
+    def _check_crowds(self) -> None:
+        """No device counts an invented member, whatever its head has shown it."""
+        real = {device.id for device in self._sim.devices}
+        for device in self._sim.live:
+            view = device.node.mechanism.ring.state.view
+            listed = {member.id for member in view.members} if view else set()
+            if listed - real and (device.node.mechanism.hidden_among() or 0) > len(listed & real):
+                raise BrokenInvariant(f"{device} counts members that its head invented")
 
     async def _fill(self, devices: list[Device]) -> float:
         """Return how long it takes until every atlas is complete."""

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from kdpnode.geometry.sphere import Point
+from kdpnode.sim.liars import Usurper, inflate_crowd
 from kdpnode.sim.network import AccessLink
 from kdpnode.sim.simulation import Device, Simulation
 
@@ -19,6 +20,7 @@ class Faults:
         self._sim = sim
         self._spot = spot
         self._random = sim.random
+        self.liars: list[Device] = []  # They lie until they are stopped.
 
     async def strike(self) -> str:
         """Return the fault's name."""
@@ -69,6 +71,9 @@ class Faults:
             self._slow_links,
             self._skew,
             self._break_provider,
+            self._sever,
+            self._forge_views,
+            self._inflate_crowds,
         ]
 
     async def _kill(self) -> None:
@@ -128,3 +133,23 @@ class Faults:
     async def _slow_links(self) -> None:
         for device in self._victims():
             self._sim.network.links[device.address] = SLOW_LINK
+
+    async def _sever(self) -> None:
+        """Cut each victim off from one of its heads, and from nobody else."""
+        for device in self._victims():
+            view = self._random.choice(device.node.rings).state.view
+            if view and view.head.id != device.id:
+                self._sim.network.cut({device.address}, {view.head.address})
+                self._sim.network.cut({view.head.address}, {device.address})
+
+    async def _forge_views(self) -> None:
+        victims = [device.node.peers.contact for device in self._victims()]
+        for liar in self.some(self._sim.live, 1):
+            self.liars.append(liar)
+            liar.life.start_soon(Usurper(liar.node, lambda: victims, self._random).run)
+
+    async def _inflate_crowds(self) -> None:
+        heads = [d for d in self._sim.live if d.node.cohort and d.node.cohort.ring.state.headed]
+        for liar in self.some(heads, 2):
+            self.liars.append(liar)
+            liar.life.start_soon(inflate_crowd, liar.node, liar.identity, self._random)
