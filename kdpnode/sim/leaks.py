@@ -48,6 +48,7 @@ class LeakScanner:
         self._sim = sim
         self._traces: dict[Device, dict[Point, list[tuple[bytes, ...]]]] = defaultdict(dict)
         self._headed_at: dict[tuple[Device, Device], float] = {}  # By head and device.
+        self._known: set[tuple[Device, Device, Point]] = set()  # What each head has been told.
         sim.network.taps.append(self._on_frame)
 
     def _on_frame(self, source: str, target: str, frame: bytes) -> None:
@@ -60,11 +61,13 @@ class LeakScanner:
         if len(frame) < 16:  # Too short for a name and a trace.
             return
         for device, anchors in self._traces.items():
-            if device is not receiver and any(shows(frame, ways) for ways in anchors.values()):
+            for anchor in (a for a, ways in anchors.items() if shows(frame, ways)):
+                told = receiver, device, anchor
                 recent = self._headed_at.get((receiver, device), -RECENT_S) > now - RECENT_S
-                if device is sender and recent:
+                if device is sender and (recent or told in self._known):
+                    self._known.add(told)
                     self.told += 1
-                else:
+                elif device is not receiver:
                     self.leaks.append(Leak(device, sender, receiver, frame[:24]))
 
 
