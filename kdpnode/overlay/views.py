@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from kdpnode.overlay.disclosure import without_anchors
 from kdpnode.overlay.keys import ZERO, between, roundness
 from kdpnode.overlay.rules import Rules
-from kdpnode.wire.limits import KEY_BYTES, MAX_COUNT, SUCCESSORS
+from kdpnode.wire.limits import KEY_BYTES, MAX_COUNT, MAX_MEMBERS, SUCCESSORS
 from kdpnode.wire.rings import Member, Pointer, View
 
 # Finger i is 2^i clusters ahead, so the successor list already holds the first few.
@@ -17,6 +17,7 @@ def sound(view: View, rules: Rules) -> bool:
     return (
         view.alone == (not view.successors)
         and len({member.contact.id for member in view.members}) == len(view.members)
+        and view.size <= MAX_MEMBERS
         and not outside(view, rules)
         and all(len(member.key) in (0, KEY_BYTES) for member in view.members)
     )
