@@ -92,20 +92,13 @@ class RingState:
         return trio.current_time() + self.ping_interval_s(view, peer) + self.timing.lease_slack_s
 
     @property
-    def in_touch(self) -> bool:
-        """Whether this peer's own lease holds. After a sleep, the head may have dropped it."""
-        return self.headed is not None or trio.current_time() < self._lease_ends_at
-
-    @property
     def silent_s(self) -> float:
         """How long ago this peer's own lease ended."""
         return trio.current_time() - self._lease_ends_at
 
     def heard_from_head(self) -> None:
         if self.view:
-            lapsed, self._lease_ends_at = not self.in_touch, self.lease_end(self.view, self.me.id)
-            if lapsed:
-                self.wake()
+            self._lease_ends_at = self.lease_end(self.view, self.me.id)
 
     def want(self, me: Member) -> None:
         if me != self.me:
@@ -134,12 +127,8 @@ class RingState:
         self.hints = [contact for pointer in pointers if pointer for contact in pointer.contacts]
         self._announce(before)
 
-    def wake(self) -> None:
-        """Let those who wait on `changed` look again."""
+    def _announce(self, before: View | None) -> None:
         self.changed.set()
         self.changed = trio.Event()
-
-    def _announce(self, before: View | None) -> None:
-        self.wake()
         for callback in self.on_change:
             callback(before)

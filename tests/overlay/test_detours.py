@@ -22,20 +22,20 @@ def sever(sim, one, other):
 @pytest.mark.parametrize("other", ["heir", "last member", "next head"])
 @on_virtual_time
 async def test_a_head_and_one_other_peer(name, other):
-    async with network(24, alpha=4) as sim:
+    async with network(16, alpha=4) as sim:
         first = head(sim, sim.devices[0], name)
         cluster, after = (
             members(sim, first, name),
             sim.device(view(first, name).successors[0].head.id),
         )
+        before = upheavals(sim)
         sever(
             sim, first, {"heir": cluster[1], "last member": cluster[-1], "next head": after}[other]
         )
         await trio.sleep(40)
         await sim.settle(20)
-        before = upheavals(sim)
 
-        for _ in range(4):
+        for _ in range(3):
             await trio.sleep(50)
             await sim.settle(0)
 

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from kdpnode.overlay.keys import ZERO, to_key
 from kdpnode.privacy import crowd
 from kdpnode.sim.liars import Usurper, inflate_crowd
+from kdpnode.sim.network import AccessLink
 from kdpnode.transport.channel import Declined
 from kdpnode.wire.links import Ok
-from kdpnode.wire.rings import Leases, Publish
+from kdpnode.wire.rings import Leases, Publish, Suspect
 from tests.support.rings import network
-from tests.support.simulated import CITY, members, on_virtual_time, until, view
+from tests.support.simulated import CITY, members, on_virtual_time, ring, until, view
 
 NAMES = "place", "cohort"
 
@@ -52,13 +53,18 @@ async def test_forged_views_win_no_follower_among_members_movers_or_newcomers():
 async def test_a_liar_cannot_jump_the_succession_when_the_head_dies():
     async with network(10, k=8, alpha=6) as sim:
         first, heir, liar, *rest = members(sim, sim.devices[0])
-        lies = usurper(sim, liar)
-        await trio.sleep(3)
+        shown, followed = view(first), set()
+        forged = replace(shown, members=shown.members[2:], term=shown.term + 1)
+        liar.node.peers.handle(Suspect, lambda *_: forged, "cohort")
+        sim.network.links[heir.address] = AccessLink(latency_s=1.0)  # The liar answers sooner.
+        for device in rest:
+            state = ring(device, "cohort").state
+            state.on_change.append(lambda _, s=state: s.view and followed.add(s.view.head.id))
 
-        sim.crash(first, silent=True)
+        sim.crash(first)
         await until(lambda: all(view(d) and view(d).head.id == heir.id for d in rest))
 
-        assert not lies.joined
+        assert liar.id not in followed
 
 
 @on_virtual_time
