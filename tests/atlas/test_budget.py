@@ -1,13 +1,10 @@
 """What an atlas costs its device: on a slow link, when idle, when moving, and when it is full."""
 
-from math import tau
-
 import pytest
 import trio
 
 from kdpnode.atlas import atlas
 from kdpnode.errors import BeyondAtlas
-from kdpnode.geometry.features import Feature
 from kdpnode.geometry.sphere import travel
 from kdpnode.identity.layers import Layer
 from kdpnode.schema import Query
@@ -17,12 +14,14 @@ from kdpnode.wire.tiles import Chunk
 from tests.support.atlases import (
     INLAND,
     TOWN,
+    border,
     default_layer,
     downloaded,
     filled,
     place,
     scattered,
     states,
+    stored_bytes,
     traffic,
 )
 from tests.support.simulated import (
@@ -37,18 +36,6 @@ from tests.support.simulated import (
 )
 
 SPRAWL = scattered(INLAND, 12_000, 60_000)
-
-
-def stored_bytes(device):
-    files = device.folders["atlas"].files
-    return sum(len(data) for name, data in files.items() if name.endswith(".part"))
-
-
-def border(vertices, radius_m=30_000):
-    ring = [travel(INLAND, -tau * n / vertices, radius_m + 40 * (n % 7)) for n in range(vertices)]
-    coordinates = [[round(p.lon, 7), round(p.lat, 7)] for p in [*ring, ring[0]]]
-    geometry = {"type": "Polygon", "coordinates": [coordinates]}
-    return Feature(id="border", geometry=geometry, properties={"category": "border"})
 
 
 @on_virtual_time

@@ -57,7 +57,8 @@ async def test_keepers_are_told_the_same_whichever_member_is_where():
                 device.node.mechanism._context.anchors.anchor_for = lambda position: position
                 device.node.move(cities(4)[index])
             await filled(sim)
-        return {(m.region, m.layers) for _, _, m in seen if isinstance(m, Want) and not m.as_keeper}
+        sent = (message for _, _, message in seen if isinstance(message, Want))
+        return {want.layers for want in sent if any(layer.squares for layer in want.layers)}
 
     first = await wants([0, 1, 2, 3])
     assert len(first) >= 4 and first == await wants([2, 0, 3, 1])

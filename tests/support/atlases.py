@@ -81,3 +81,15 @@ def traffic(sim):
 
 def downloaded(device):
     return device.node.counters["tile_bytes_received_total"]
+
+
+def stored_bytes(device):
+    files = device.folders["atlas"].files
+    return sum(len(data) for name, data in files.items() if name.endswith(".part"))
+
+
+def border(vertices, radius_m=30_000):
+    ring = [travel(INLAND, -tau * n / vertices, radius_m + 40 * (n % 7)) for n in range(vertices)]
+    coordinates = [[round(p.lon, 7), round(p.lat, 7)] for p in [*ring, ring[0]]]
+    geometry = {"type": "Polygon", "coordinates": [coordinates]}
+    return Feature(id="border", geometry=geometry, properties={"category": "border"})
