@@ -21,6 +21,7 @@ _UNSPACED = (
     ("\U00020000", "\U0003ffff"),
 )
 _LONGEST_PHRASE = 3
+_LONGEST_TYPO = 32  # Letters. The pattern grows with the square of this.
 
 
 class Typo(NamedTuple):
@@ -84,7 +85,7 @@ def _other_term(word: str, typos: bool) -> Term:
     needle = word if unspaced or len(word) > 4 else f" {word}" if len(word) > 2 else f" {word} "
     ends = [(" ", " "), (" ", "_"), ("_", " "), ("_", "_")]
     in_kinds = tuple(f"{a}{form}{b}".encode() for form in _forms(word) for a, b in ends)
-    if not typos or len(word) < (3 if unspaced else 4) or word.isdigit():
+    if not typos or not (3 if unspaced else 4) <= len(word) <= _LONGEST_TYPO or word.isdigit():
         return Term((word.encode(),) if unspaced else in_kinds, needle.encode())
     slips = "|".join(_slips(word))
     close = re.compile(slips).fullmatch

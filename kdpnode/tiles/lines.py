@@ -7,10 +7,14 @@ import msgspec
 
 from kdpnode.errors import BadInput
 from kdpnode.geometry.features import Feature
+from kdpnode.tiles.values import flatten
 
 MAX_LINE_BYTES = 16 << 20
 MAX_LINE_ITEMS = 1_500_000  # Commas and brackets, which bound the memory that parsing takes.
 MAX_DEPTH = 32
+MAX_VALUES = 250_000  # In the properties of one part.
+
+_MAX_INDEX_BYTES = 4 << 20
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Feature).decode
@@ -27,7 +31,21 @@ def encode_line(feature: Feature) -> bytes:
         raise BadInput("a feature is nested too deeply, or its text is not Unicode") from None
     check_size(line)
     check_depth(line, feature)
+    if len(line) > 1024:
+        _check_index_size(feature, min(_MAX_INDEX_BYTES, 32 * len(line)))
     return line
+
+
+def _check_index_size(feature: Feature, spare_bytes: int) -> None:
+    """Nested keys are indexed by their whole paths, which can be far longer than the JSON."""
+    keys = set()
+    for count, (key, value) in enumerate(flatten(feature.properties), 1):
+        spare_bytes -= len(value) + (0 if key in keys else len(key.encode()))
+        keys.add(key)
+        if spare_bytes < 0 or count > MAX_VALUES:
+            raise BadInput(
+                f"a feature's properties may have at most {MAX_VALUES:,} values and 4 MiB"
+            )
 
 
 def check_size(line: bytes, spare: int = 0) -> None:

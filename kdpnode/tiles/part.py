@@ -13,14 +13,13 @@ from kdpnode.geometry.features import Feature
 from kdpnode.geometry.shapes import bounding_box
 from kdpnode.geometry.vectors import Floats, unit_vectors
 from kdpnode.tiles.index import Index, StoredIndex, build_index
-from kdpnode.tiles.lines import check_depth, check_size, feature_of, stubs_of
+from kdpnode.tiles.lines import MAX_VALUES, check_depth, check_size, feature_of, stubs_of
 from kdpnode.wire.limits import MAX_PART_BYTES
 
 MAGIC = b"KDPT\x01"  # The last byte is the format's version.
 MAX_PLACES = 1024
 MAX_TEXT_BYTES = 256 << 10  # Of a part with several places.
 MAX_UNPACKED_BYTES = 24 << 20
-MAX_INDEX_VALUES = 1 << 20
 
 _LEVEL = 7
 
@@ -121,6 +120,5 @@ def _read_discs(planes: NDArray[Any]) -> Floats:
 
 
 def _overfull(index: StoredIndex) -> bool:
-    return max(len(index.key_sizes) // 4, len(index.rows) // 2, len(index.value_sizes) // 2) > (
-        MAX_INDEX_VALUES
-    )
+    counts = len(index.key_sizes) // 4, len(index.value_sizes) // 2, len(index.rows) // 2
+    return max(counts) > MAX_VALUES

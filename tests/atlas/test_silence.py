@@ -23,6 +23,11 @@ QUERIES = [
     Query(filter={"category": "observatory"}, nearest=2),
     Query(filter={"name": "Nobody's"}, within_m=50_000),
     Query(near=Near(0, 1), within_m=500),  # Beyond the atlas.
+    Query(where=["category=cafe|bank", "name~elm", "shop!=*", "name=*"], within_m=2000),
+    Query(text="food or pharmcy", nearest=3, describe=True),
+    Query(text="zeppelin", within_m=500, describe=True),
+    Query(open_at="now", within_m=500, max_age_s=20),
+    Query(along={"type": "LineString", "coordinates": [[-41.5, 36.5], [-41.4, 36.5]]}, nearest=2),
 ]
 
 
@@ -41,6 +46,9 @@ async def record(*, asking=False, wandering=False):
         while True:
             await trio.sleep(random.expovariate(0.3))
             try:
+                if random.random() < 0.1:
+                    await device.node.categories(None, None)
+                    await device.node.in_box("places", None, 0, 5)
                 outcomes.add(bool((await device.node.query(random.choice(QUERIES))).features))
             except KdpError as error:
                 outcomes.add(error.slug)

@@ -105,7 +105,7 @@ def test_each_operator_agrees_with_a_plain_matcher(seed):
         assert tiled.ids(HERE, where=[written(*t) for t in tests], within_m=500) == expected, tests
         matched += bool(expected)
 
-        key, text = random.choice(KEYS), random.choice(TEXTS)
+        key, text = random.choice(KEYS), random.choice([*TEXTS, ""])
         expected = [p.id for p in places if reference(p.properties, key, "=", [text])]
         assert tiled.ids(HERE, filter={key: text}, within_m=500) == expected
         assert [p.id for p in places if selects(((key, text),), p.properties)] == expected

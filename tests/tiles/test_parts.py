@@ -68,6 +68,9 @@ def test_a_place_that_no_peer_would_accept_is_refused_when_it_is_cut():
             check(cut([point_place(1, MIDDLE, **deep)], SQUARE)[0].parts[0])
             deepest = depth
     assert 25 < deepest < 33
+    long_paths = {"k" * 100_000: dict.fromkeys(map(str, range(20_000)), 1)}
+    with pytest.raises(ProviderFailed, match="properties may have at most"):
+        cut([point_place(1, MIDDLE, **long_paths)], SQUARE)
 
 
 def test_whatever_passes_the_check_can_be_searched():
