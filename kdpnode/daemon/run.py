@@ -24,12 +24,12 @@ from kdpnode.api.routes import routes_for
 from kdpnode.api.unix import listen_on_path
 from kdpnode.daemon.feed import feed_positions
 from kdpnode.daemon.process import hold_lock, raise_descriptor_limit, ungrouped
-from kdpnode.daemon.settings import Settings
+from kdpnode.daemon.settings import Settings, load_settings
 from kdpnode.geometry.sphere import Point
 from kdpnode.node.clock import SuspendAwareClock
 from kdpnode.node.device import open_node
 from kdpnode.storage.home import Home
-from kdpnode.storage.private import load, save
+from kdpnode.storage.private import save
 
 log = logging.getLogger(__name__)
 
@@ -118,5 +118,5 @@ def _remember(home: Home, settings: Settings, listening: str) -> None:
     """Store the port that was picked too, since peers remember this node by its address."""
     listen = format_address(parse_address(settings.listen)[0], parse_address(listening)[1])
     settings = replace(settings, listen=listen)
-    if settings != load(home.settings_file, Settings):
+    if settings != load_settings(home) or not home.settings_file.exists():
         save(home.settings_file, settings)
