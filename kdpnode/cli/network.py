@@ -10,7 +10,7 @@ from kdpnode.cli.network_create import create
 from kdpnode.cli.network_devices import invite, list_devices, renew, revoke
 from kdpnode.cli.output import json_option
 from kdpnode.cli.paths import FILE
-from kdpnode.cli.selection import parse_selection
+from kdpnode.cli.selection import parse_selection, selection_words
 from kdpnode.cli.settings import parse_provider, settings_options
 from kdpnode.cli.steps import change_lines, folder_option, report_charter
 from kdpnode.cli.trial import TrialOptions, check_providers, trial_options
@@ -98,8 +98,12 @@ def stand(
         if opened.charter.mechanism != "cohort":
             raise BadInput("only the cohort mechanism has layers")
         spec = opened.charter.provider(provider)
-        layer = replace(default_layer(spec), selection=parse_selection(pairs))
         held = {each.key: each for each in opened.charter.layers()}
+        # A format-1 filter may hold a literal `*` or `|`, so a layer's own words come first.
+        named = [s for name, s in held if name == spec.name and {*selection_words(s)} == {*pairs}]
+        layer = replace(
+            default_layer(spec), selection=named[0] if named else parse_selection(pairs)
+        )
         if remove:
             if layer.key not in held:
                 raise BadInput("the charter has no such layer. See its layers: kdp network list")

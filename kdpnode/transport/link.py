@@ -30,6 +30,7 @@ class Link:
         self.channel = channel
         self.peer = channel.peer
         self.closed: str | None = None  # Why, once it is.
+        self.violation: str | None = None  # How the peer broke the protocol, if it did.
         self._greeted = False
         self.serving = 0  # The peer's requests in flight.
         self.used_at = trio.current_time()
@@ -49,7 +50,8 @@ class Link:
         try:
             self._end(await self.channel.pump(self._receive))
         except ProtocolError as error:
-            self.close(str(error))
+            self.violation = str(error)
+            self.close(self.violation)
         finally:
             self.close("the node is stopping")
 

@@ -238,6 +238,8 @@ class Peers:
     async def _serve(self, link: Link) -> None:
         await link.run()
         peer = link.peer.id
+        if link.violation:
+            self.last_error = f"{peer.hex()[:8]}: {link.violation}"
         self._links[peer].remove(link)
         self._link_count -= 1
         log.debug("link with %s closed: %s", peer.hex(), link.closed)

@@ -1,9 +1,12 @@
 """Homes and a swarm that kdpnode 0.1.0 left run again, and answer."""
 
 import json
+import re
+import socket
 from pathlib import Path
 
 import httpx
+import pytest
 
 from kdpnode.client import Client
 from kdpnode.storage.home import Home
@@ -13,6 +16,18 @@ from tests.support.programs import launched
 from tests.support.swarm import running_swarm
 
 SHOPS = "lat,lon,name,category\n39.915,116.4,North Pharmacy,pharmacy\n39.9,116.4,Cafe,cafe\n"
+
+
+@pytest.fixture(autouse=True)
+def _reserve_the_ports_of_absent_peers(stored):
+    """Old nodes dial the peers that they remember, and another program may have such a port now."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        for path in stored.glob("homes/*/state.json"):
+            path.write_text(path.read_text().replace(":27423", f":{unused.getsockname()[1]}"))
+        for path in stored.glob("swarm/nodes/*/state.json"):
+            path.write_text(re.sub(r':\d+"', f':{unused.getsockname()[1]}"', path.read_text()))
+        yield
 
 
 def pharmacies(home):

@@ -12,7 +12,9 @@ from kdpnode.identity.authority import DAY_S
 from kdpnode.identity.charter import open_charter
 from kdpnode.identity.device import load_identity
 from kdpnode.identity.invites import Invite, join
+from kdpnode.identity.layers import Layer
 from kdpnode.identity.network import open_network
+from kdpnode.identity.settings import NetworkSettings
 from kdpnode.storage.home import Home
 from kdpnode.storage.private import load
 from tests.support.owner import SHOPS, admit, charter_of, facts, files, kdp, refused
@@ -43,6 +45,12 @@ def test_a_layer_stays_until_it_is_removed_or_its_provider_is():
         assert layers(f"stand kind={number} --nearest 2")[-1][1] == 50_000
     refused("network stand --dir net kind=bar", "at most 16")
     assert layers("set --provider maps=overpass:https://example.org") == [({}, 10_000, 86_400)]
+
+
+def test_a_layer_with_a_literal_bar_can_be_removed():
+    with open_network(Path("net")) as opened:
+        opened.amend(NetworkSettings(layers=(Layer("shops", (("kind", "a|b"),), 500.0, 60.0),)))
+    assert len(layers("stand kind=a|b --remove")) == 1
 
 
 def test_with_no_pair_the_default_layer_is_changed_removed_and_restored():

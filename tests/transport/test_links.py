@@ -28,6 +28,7 @@ async def test_a_node_opens_with_a_greeting(network, node):
 async def test_whoever_speaks_the_older_protocol_is_told_to_upgrade(network, node, first, older):
     peer = await network.connect(node, first=first)
     assert f"upgrade kdpnode on the one that speaks {older}" in await peer.ending()
+    await until(lambda: "upgrade" in (node.peers.last_error or ""))
     await network.linked(node)
 
 
