@@ -1,6 +1,7 @@
 """Cutting places into parts, and checking parts that come from a peer."""
 
 import tracemalloc
+from base64 import b64decode
 from contextlib import suppress
 from random import Random
 
@@ -10,7 +11,7 @@ import zstandard
 
 from kdpnode.errors import ProviderFailed
 from kdpnode.geometry.grid import Square
-from kdpnode.geometry.sphere import travel
+from kdpnode.geometry.sphere import Point, travel
 from kdpnode.search.tile_set import HeldTile, PartCache, TileSet
 from kdpnode.tiles.cut import PART_BYTES, cut
 from kdpnode.tiles.part import MAGIC, DamagedTile, check, features
@@ -46,6 +47,19 @@ def test_tiles_cover_the_square_hold_every_place_and_ignore_the_order():
 
     places[0].properties["name"] = "renamed"
     assert len({part for tile in cut(places, SQUARE) for part in tile.parts} - set(parts)) == 1
+
+
+def test_a_part_of_version_1_is_still_read():
+    part = b64decode(
+        "S0RQVAEotS/9ZAAAtQYAwossMYBL0gEWBswTGFswBGfwoCAjWpcvuRHZ5z6JahaxTj+VHFkd/s/9IwizBg8QN9Zt"
+        "ZAeTqqosvzyvh/TJ2p9/+zWO4U4PTs/KkkB5DBCSLTzsIKKdWlbJYeB7E8+z5B5EewbyRm+h5ynS2zHu+YUWrOvw"
+        "9p0yfI1GlMTlSGKzkObYUGhDX1o7IDprrQhAbAoqU72RSk1Bys/CF/VAzFiVB4GOC4kCkIrCx4bHhKGCIG4wAgwA"
+        "SAR6cQFppl/WBsNklEzg/gwlSot2Amly42KXyQzcATvvcrE="
+    )
+    check(part)
+    here, tiled = Point(60.17, 24.94), Tiled()
+    tiled.set = TileSet([HeldTile(Square.at(here, 9), 0, (b"",))], PartCache(lambda _: part))
+    assert tiled.ids(here, where=["stars=4.0", "more.tags=b"], text="cafe", within_m=0.01) == ["n1"]
 
 
 def test_more_places_at_one_spot_than_a_part_holds_are_all_kept():
