@@ -9,13 +9,11 @@ from kdpnode.geometry.vectors import Mask
 from kdpnode.schema.queries import Category
 from kdpnode.search.finder import Finding
 from kdpnode.search.keys import is_kind
-from kdpnode.search.scope import OSM_KEYS, OSM_TAGS
+from kdpnode.search.scope import OSM_KIND_KEYS
 from kdpnode.tiles.index import Index
 from kdpnode.tiles.values import items_of, text_of
 
 MAX_CATEGORIES = 500
-
-_OSM_KIND_KEYS = {*OSM_KEYS, *(key for key, _ in OSM_TAGS)} - {"brand"}
 
 
 class Census:
@@ -43,7 +41,7 @@ class Census:
 
     def kinds(self) -> list[Category]:
         """Return the values of OpenStreetMap's main keys, or else of keys whose values repeat."""
-        osm_keys = self.keys.keys() & _OSM_KIND_KEYS
+        osm_keys = self.keys.keys() & OSM_KIND_KEYS
         found = []
         for key in osm_keys or [key for key, _ in self.keys.most_common(50) if is_kind(key)]:
             counts = self.values(key)

@@ -21,4 +21,5 @@ def is_name(key: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def is_kind(key: str) -> bool:
+    """Say whether its values may be kinds of place."""
     return not (":" in key or is_name(key) or _NEITHER.search(key.lower()))

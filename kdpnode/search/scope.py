@@ -36,6 +36,8 @@ OSM_TAGS = (
     ("railway", "tram_stop"),
 )
 
+OSM_KIND_KEYS = {*OSM_KEYS, *(key for key, _ in OSM_TAGS)} - {"brand"}
+
 PLACES_ONLY = (
     "Only shops, amenities, sights, stops and the like were searched, "
     "not streets, addresses or plain buildings."

@@ -4,6 +4,7 @@ Each value has a space before and after every word. So " bar " finds that word, 
 that starts so, and "bar" any part of one.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -14,10 +15,12 @@ from kdpnode.geometry.vectors import Mask
 from kdpnode.search.cache import PartCache
 from kdpnode.search.folding import fold, spaced
 from kdpnode.search.keys import is_kind, is_name
+from kdpnode.search.scope import OSM_KIND_KEYS
 from kdpnode.search.words import Term
 from kdpnode.tiles.index import Index, Rows, values_with
 from kdpnode.tiles.values import SEPARATOR, TYPED
 
+_SURELY_KIND = re.compile("categor|(kind|type|class)$", re.IGNORECASE)
 _LONGEST_KIND = 60  # Bytes. Anything longer is prose.
 
 
@@ -44,7 +47,7 @@ class Vocabulary(NamedTuple):
     properties: Index
     names: _Column
     kinds: _Column
-    kindless: Mask
+    kindless: Mask  # The places that only a name can tell the kind of. Empty if there are none.
 
     def rows(self, term: Term) -> list[Rows]:
         """Return the rows that have the term as a kind or in a name."""
@@ -68,7 +71,9 @@ def vocabulary(cache: PartCache, digest: bytes) -> Vocabulary:
         names = _column(index, is_name, bool)
         kinds = _column(index, is_kind, lambda v: 0 < len(v) <= _LONGEST_KIND and v[:1] != TYPED)
         kindless = np.ones(columns.discs.shape[1], bool)
-        kindless[index.rows_of(kinds.numbers.tolist())] = False
+        for key in index.keys():  # noqa: SIM118
+            if key in OSM_KIND_KEYS or _SURELY_KIND.match(key):
+                kindless[index.rows_with(key)] = False
         found = Vocabulary(index, names, kinds, kindless if kindless.any() else kindless[:0])
         size_bytes = sum(len(each.text) + each.numbers.nbytes for each in (names, kinds))
         cache.lasting.put((digest, "words"), found, size_bytes + len(kindless) + 500)

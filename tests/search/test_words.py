@@ -87,7 +87,7 @@ def test_words_work_on_other_data_through_its_own_values():
         {
             "a": {"TITLE": "Rose Hill", "FACILITY": "Public Library"},
             "b": {"names": {"primary": "Luigi"}, "categories": {"primary": "noodle_restaurant"}},
-            "c": {"name": "Corner Pharmacy"},
+            "c": {"name": "Corner Pharmacy", "status": "active"},
             "d": {"name": "Depot", "category": "fuel", "address": "Library Road"},
         }
     )
