@@ -55,7 +55,9 @@ def _why_none(finder: Finder, census: Census) -> Iterator[str]:
     if text is not None and not _nearest(finder._replace(selector=Selector((), text, True))):
         kinds = list(dict.fromkeys(kind.value or "" for kind in census.kinds()))
         yield f"No name or kind of place is like {_short(text)}."
-        if close := _closest(text, kinds):
+        if "open" in fold(text).split():
+            yield "Opening hours are not a word to search by. Ask with --open-now."
+        elif close := _closest(text, kinds):
             yield f"Did you mean {_short(close)}?"
         elif kinds:
             yield f"Common kinds here: {_listed(kinds)}."

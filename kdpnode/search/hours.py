@@ -60,7 +60,7 @@ def opening(schedule: Schedule, when: datetime) -> Opening | None:
     try:
         for start, _, state, comment in hours.intervals(when, when + HORIZON):
             # By the format's rules, a comment such as "by appointment" leaves the state unknown.
-            unsure = state == State.UNKNOWN or (comment and state == State.OPEN)
+            unsure = state == State.UNKNOWN or (state == State.OPEN and _is_bare(comment, schedule))
             unsure = unsure or (state == State.CLOSED and "||" in schedule.text)
             is_open = None if unsure else state == State.OPEN
             if current is None:
@@ -77,6 +77,10 @@ def opening(schedule: Schedule, when: datetime) -> Opening | None:
             raise
         return None
     return None if current is None else Opening(current, None)
+
+
+def _is_bare(comment: str, schedule: Schedule) -> bool:
+    return bool(comment) and f'open "{comment}"' not in schedule.text
 
 
 @lru_cache(maxsize=2048)

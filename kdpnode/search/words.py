@@ -12,7 +12,7 @@ from kdpnode.search.kinds import KINDS
 
 MAX_WORDS = 12
 
-_FILLER = re.compile(r"^((a|an|any|the|nearest|closest) )+| (near me|near here|nearby)$")
+_FILLER = re.compile(r"^((a|an|any|the|nearest|closest) )+| (places?|near me|near here|nearby)$")
 # Thai, Lao, Tibetan, Burmese, Khmer, kana, Chinese and Korean: a word need not start after a space.
 _UNSPACED = (
     ("\u0e00", "\u109f"),
@@ -61,7 +61,9 @@ def _terms(words: list[str], typos: bool) -> Iterator[Term]:
             phrase = " ".join(words[at:end])
             if known := next((form for form in _forms(phrase) if form in KINDS), None):
                 # Beside other words it may be part of a name, as in "bank of china".
-                yield _kind_term(phrase, [known], alone=end - at == len(words))
+                sells = at > 0 and known in ("shop", "store")  # A kebab shop is no `shop=*`.
+                meant = [known, "food"] if sells else [known]
+                yield _kind_term(phrase, meant, alone=end - at == len(words))
                 break
         else:
             yield _other_term(words[at], typos)
@@ -84,7 +86,9 @@ def _other_term(word: str, typos: bool) -> Term:
     # A long word may be inside a compound, a shorter one starts a word, and a letter stands alone.
     needle = word if unspaced or len(word) > 4 else f" {word}" if len(word) > 2 else f" {word} "
     ends = [(" ", " "), (" ", "_"), ("_", " "), ("_", "_")]
-    in_kinds = tuple(f"{a}{form}{b}".encode() for form in _forms(word) for a, b in ends)
+    in_kinds = tuple(
+        f"{a}{form}{b}".encode() for form in [*_forms(word), f"{word}s"] for a, b in ends
+    )
     if not typos or not (3 if unspaced else 4) <= len(word) <= _LONGEST_TYPO or word.isdigit():
         return Term((word.encode(),) if unspaced else in_kinds, needle.encode())
     slips = "|".join(_slips(word))

@@ -10,7 +10,7 @@ from tests.support.tiled import Tiled, point_place
 HELSINKI = Point(60.17, 24.94)
 HOURS = {
     "none": None,
-    "days": "Mo-Fr 08:00-20:00; PH off",
+    "days": 'Mo-Fr 08:00-20:00 open "ring the bell"; PH off',
     "prose": "ask at the door",
     "appointment": 'Mo-Su 00:00-24:00 "by appointment"',
     "open end": "Mo-Su 10:00+",

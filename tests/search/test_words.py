@@ -53,6 +53,8 @@ def street():
         ("department store", ["store"]),
         ("pizza", ["grill", "trattoria"]),
         ("kebab or italian restaurant", ["grill", "trattoria"]),
+        ("kebab shop", ["grill"]),
+        ("pizza place", ["grill", "trattoria"]),
         ("SAASTOPANKKI", ["bank"]),
         ("аптека", ["chemist"]),
         ("joes", ["grill"]),
@@ -89,10 +91,11 @@ def test_words_work_on_other_data_through_its_own_values():
             "b": {"names": {"primary": "Luigi"}, "categories": {"primary": "noodle_restaurant"}},
             "c": {"name": "Corner Pharmacy", "status": "active"},
             "d": {"name": "Depot", "category": "fuel", "address": "Library Road"},
+            "e": {"shop": "toys"},
         }
     )
     words = {"library": "a", "rose": "a", "noodles": "b", "luigi": "b", "pharmacy": "c", "gas": "d"}
-    for text, id in words.items():
+    for text, id in (words | {"toy shop": "e"}).items():
         assert other.ids(HERE, text=text, within_m=1000) == [id]
 
 
@@ -108,6 +111,7 @@ def test_text_needs_a_few_words(street, text):
         ({"text": "pub"}, "is Kaisla, 600 m away"),
         ({"text": "kiasla"}, "is Kaisla, 600 m away"),
         ({"text": "resturnt"}, "Did you mean restaurant?"),
+        ({"text": "pub open now"}, "Ask with --open-now"),
         ({"text": "zeppelin"}, "Common kinds here: restaurant"),
         ({"where": ["amenity=resturant"]}, "Did you mean amenity=restaurant?"),
         ({"where": ["amenty=pub"]}, "Did you mean the key amenity?"),
