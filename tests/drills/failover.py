@@ -9,28 +9,36 @@ import time
 from itertools import count
 from statistics import median
 
+from kdpnode.geometry.grid import Square
+from kdpnode.geometry.sphere import Point, distance_m
+from kdpnode.wire.limits import REGION_LEVEL
 from tests.support import stories
 from tests.support.command import options, reporting, verdict
 from tests.support.fleet import fleet_of
 
 VICTIMS = ["cohort head", "place head", "keeper"]
 FAULTS = {"killed": 2, "frozen": 15}  # What each may cost, in seconds.
-JUMP_M = 200_000
+JUMP_M = 400_000
 TRAVELLERS = 5
 
 
 def choose(fleet, scene, role, town):
-    """Return a victim, and nodes that depend on it to reach `town`."""
+    """Return a victim, nodes that depend on it, and where they are to go."""
     if role != "keeper":
         victim, members = scene.random.choice([*fleet.clusters(role.split()[0]).items()])
-        return victim, [node for node in members if node != victim][:TRAVELLERS]
-    # A scout goes first, so that the keeper whose count rises is the one that serves the town.
+        return victim, [node for node in members if node != victim][:TRAVELLERS], town
+    # A scout shows which keeper fetches in a region. The others go to its opposite corner.
+    box = Square.at(town, REGION_LEVEL).box
+    near, far = (
+        Point(box.south + share * (box.north - box.south), box.west + share * (box.east - box.west))
+        for share in (0.25, 0.8)
+    )
     scout, *others = scene.random.sample(fleet.live, TRAVELLERS + 2)
     before = {node: fetched(fleet, node) for node in fleet.live}
-    fleet.move(scout, town)
-    fleet.ask(scout)
+    fleet.move(scout, near)
+    fleet.settle()
     victim = max(fleet.live, key=lambda node: fetched(fleet, node) - before[node])
-    return victim, [node for node in others if node != victim]
+    return victim, [node for node in others if node != victim], far
 
 
 def fetched(fleet, node):
@@ -39,7 +47,7 @@ def fetched(fleet, node):
 
 def trial(fleet, scene, role, fault, town):
     """Return the cost, and how long the victim then took to answer and be in order again."""
-    victim, travellers = choose(fleet, scene, role, town)
+    victim, travellers, town = choose(fleet, scene, role, town)
     process, began = fleet.processes[victim], time.monotonic()
     if fault == "killed":
         fleet.stop([victim])
@@ -56,7 +64,7 @@ def trial(fleet, scene, role, fault, town):
     fleet.settle()
     return_s = time.monotonic() - began
     for node in fleet.live:
-        if fleet.position(node) == town:
+        if distance_m(fleet.position(node), scene.spots[0]) > JUMP_M / 2:
             fleet.move(node, scene.anywhere())
     fleet.settle()
     return cost_s, return_s

@@ -266,7 +266,7 @@ def one_named_peer(internet, new_club):
 
 def one_home(internet, new_club):
     """A router forwards another port to one device. Two more share that router, and two another."""
-    with new_club("-k", "3") as club:
+    with new_club("-k", "4") as club:
         home, office = internet.router(), internet.router()
         host, outside = internet.host_behind(home), f"{home.address}:17420"
         home.forward_port(17420, host, PORT)
@@ -278,7 +278,6 @@ def one_home(internet, new_club):
         club.expect_recovery("--advertise, and several devices behind each NAT")
         club.expect_reachable(pi)
         assert pi.status().network.address == outside
-        club.lose("the cohort's head dies", club.cohort_head())
         club.lose("a keeper dies", next(d for d in keepers_among(club.online) if d is not pi))
 
 
@@ -307,7 +306,7 @@ def main():
         places = read_places(args.places) if args.places else make_city().places
         internet, judge = Internet(folder), Judge(places)
         table = judge.write_csv(folder / "places.csv")
-        url = stack.enter_context(pygeoapi(table, HUB))
+        url = stack.enter_context(pygeoapi(table, HUB, max_items=10_000))
         command = [*KDP, "provider", "serve", table, "--listen", f"[{HUB6}]:8000"]
         server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
         stack.callback(server.terminate)

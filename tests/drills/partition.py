@@ -98,7 +98,8 @@ def main():
     with ExitStack() as stack:
         folder, city = stack.enter_context(scratch_folder(args.dir)), make_city()
         internet, judge = Internet(folder), Judge(city.places)
-        url = stack.enter_context(pygeoapi(judge.write_csv(folder / "places.csv"), HUB))
+        table = judge.write_csv(folder / "places.csv")
+        url = stack.enter_context(pygeoapi(table, HUB, max_items=10_000))
         hosts = internet.host(), internet.host()
         launchers = [stack.enter_context(launcher_on(host)) for host in hosts]
         sides = start(folder, url, launchers, city.homes(args.nodes))
