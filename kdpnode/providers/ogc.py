@@ -36,6 +36,7 @@ from kdpnode.providers.service import Access, HttpPolicy, Service
 from kdpnode.providers.session import FetchSession, open_session
 from kdpnode.providers.text import box_text
 from kdpnode.search.scope import selects
+from kdpnode.tiles.cut import widened
 from kdpnode.tiles.lines import check_depth, check_size
 
 POLICY = HttpPolicy(accept="application/geo+json, application/json;q=0.9", min_wait_s=1)
@@ -49,6 +50,7 @@ PADDING_DEG = 0.00006
 FEW_PAGES, FEW_FEATURES = 8, 200
 MAX_PAGES = 200  # Of a box that splitting cannot thin out.
 SMALLEST_SPLIT_DEG = 0.0005  # About 50 m. Below it, the padding is much of each part.
+_NEAR_DEG = 0.01  # A server that reprojects a box selects somewhat beyond it.
 _SAMPLE = 20  # Features that show whether splitting would help.
 
 
@@ -116,7 +118,7 @@ class OgcProvider:
     ) -> list[msgspec.Raw]:
         size = len(first.features)
         boxes = await off_loop(_sample_boxes, first)
-        if sum(each is not None and not _overlap(each, box) for each in boxes) > len(boxes) / 2:
+        if sum(each is not None and not _is_near(each, box) for each in boxes) > len(boxes) / 2:
             raise self.service.failure(
                 "sends places far outside the box that it is asked for: "
                 "it ignores bbox, or swaps latitude and longitude"
@@ -190,6 +192,6 @@ def _splitting_helps(boxes: list[Box | None], box: Box) -> bool:
     return height > SMALLEST_SPLIT_DEG and len(small) > len(boxes) / 4
 
 
-def _overlap(a: Box, b: Box) -> bool:
-    b = _padded(b)
+def _is_near(a: Box, b: Box) -> bool:
+    b = widened(b, _NEAR_DEG)
     return a.west <= b.east and b.west <= a.east and a.south <= b.north and b.south <= a.north
