@@ -18,8 +18,7 @@ class Device(Struct, kw_only=True):
     warnings: list[str]
     mechanism: str
     k: int
-    hidden_among: int | None
-    is_head: bool  # Of the cluster that asks for its tiles.
+    own_head: bool  # On every ring.
     position: Point | None  # None unless it is fresh.
     feed: str | None
     anchor: Point | None
@@ -37,13 +36,13 @@ async def describe(home: Home) -> Device:
         except NoPosition:
             position = None
     text, colour = headline(status)
+    rings = status.rings.place, status.rings.cohort
     return Device(
         headline=(text, colour),
         warnings=[warning for warning in status.warnings if warning not in text],
         mechanism=status.mechanism,
         k=status.k,
-        hidden_among=status.hidden_among,
-        is_head=(status.rings.cohort or status.rings.place).head == status.id,
+        own_head=all(ring.head == status.id for ring in rings if ring),
         position=position,
         feed=_feed(home),
         anchor=status.anchor,

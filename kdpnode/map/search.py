@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from kdpnode.client import AsyncClient
 from kdpnode.client.queries import make_query
 from kdpnode.errors import BadInput, KdpError
-from kdpnode.schema import MAX_NEAREST, MAX_WITHIN_M, Answer, Near
+from kdpnode.schema import MAX_NEAREST, MAX_TEXT_LENGTH, MAX_WITHIN_M, Answer, Near
 from kdpnode.schema.conditions import condition_text, parse_condition, split_terms
 from kdpnode.search.folding import fold
 
@@ -121,7 +121,8 @@ async def _names(client: AsyncClient, words: str, provider: str | None) -> list[
     found: dict[str, Suggestion] = {}
     for place in await client.query(where=containing, nearest=30, provider=provider):
         name = place.properties.get("name")
-        if isinstance(name, str) and name.isprintable() and len(found) < SUGGESTED_NAMES:
+        typable = isinstance(name, str) and name.isprintable() and len(name) <= MAX_TEXT_LENGTH
+        if name and typable and len(found) < SUGGESTED_NAMES:
             found.setdefault(name, Suggestion(_word(name), name, distance_m=place.distance_m))
     return list(found.values())
 

@@ -83,8 +83,10 @@ def test_a_phone_signs_in_and_searches_through_nginx(page, swarm, tmp_path):
             page.click("mine", -16.803, 179.994)
             page.find("#move").click()
             wait_for(lambda: "scope position" in page.text("#refusal"))
+            page.search("trail")
         wait_for(lambda: "kdp map has stopped" in page.text("#trouble"))
-        assert page.texts("main") == []
+        assert page.texts("#places bdi") == ["Trail"]
+        assert page.texts("body.outdated")
     assert "POST /map/api/search" in log.read_text()
     assert not any(private in log.read_text() for private in (token, "trail", "179.9"))
 

@@ -97,6 +97,11 @@ def test_suggestions_open_now_nearest_and_a_reload(asked):
     asked.find("#open-now").click()
     asked.search("beach", "nearest 3")
     assert asked.texts("#places bdi") == ["Far beach"]
+    asked.search("far b")
+    asked.press(Keys.DOWN)
+    wait_for(lambda: asked.texts("#suggestions bdi")[-1:] == ["Far beach"])
+    asked.find("#suggestions li:last-child").click()
+    wait_for(lambda: asked.text("#found") == "1 place within 5 km")
 
 
 def test_a_click_moves_nothing_unless_confirmed_and_a_move_can_be_undone(asked, swarm):

@@ -34,11 +34,9 @@ export function render() {
   if (swarm) for (const ring of ["cohort", "place"]) drawRing(ring, swarm.peers, node, choose);
   const advice = device?.feed ? `Waiting for a fix from ${device.feed}.` : "No position yet. Click to set one.";
   mine.hint(device && !device.position ? advice : "");
-  for (const pane of panes) pane.draw();
+  for (const pane of panes) pane.follow();
   if (focused.closest(".notice[hidden]")) $("#ask").focus();
 }
-
-export const revealAll = () => panes.forEach((pane) => pane.reveal());
 
 // Do `work`, then show the state that it returns, with the device as it then is.
 async function act(work) {
@@ -53,9 +51,8 @@ async function act(work) {
   if (state.asked) state.asked.origin = state.asked.near ?? device?.position;
   remember({ node, asked: Boolean(state.asked) && !state.asked.near });
   listPlaces(state.asked?.answer.features ?? [], showPlace);
+  for (const pane of panes) pane.reset();
   render();
-  for (const pane of panes) pane.closePopup();
-  revealAll();
 }
 
 async function search(node, near = null) {

@@ -14,6 +14,13 @@ export function readSearch() {
   };
 }
 
+// A place that was suggested must be within the range that is then searched.
+export function widenTo(metres) {
+  if (!(readSearch().within_m < metres)) return;
+  const wide = [...$("#range").options].find(({ value }) => value.startsWith("within_m") && value.split(" ")[1] > metres);
+  if (wide) remember({ range: ($("#range").value = wide.value) });
+}
+
 export function offerProviders(providers) {
   offer($("#provider"), providers.map(({ name }) => [plain(name), name]));
   $("#provider").hidden = providers.length < 2;

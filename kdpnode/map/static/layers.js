@@ -11,6 +11,7 @@ const FIRST_VIEW_M = 1000;
 const LEAST_SQUARE_PX = 12;
 
 export const deviceLayers = {
+  inputs: () => [state.node, state.device?.position, state.asked?.at, state.asking, Boolean(outdated()), reaches()],
   subject() {
     const position = state.device?.position;
     return searched(LEAST_VIEW_M) ?? (position ? disc(position, FIRST_VIEW_M) : []);
@@ -20,12 +21,11 @@ export const deviceLayers = {
     const features = asked?.answer.features ?? [];
     const colour = state.asking || outdated() ? "peer" : "place";
     drawLandmarks(pen, landmarks);
-    drawReach(pen, providerView($("#provider").value).layers);
+    drawReach(pen, chosenProvider().layers);
     if (asked?.origin) pen.shape([searched()], { fill: colour, tint: 0.05, stroke: colour, width: 1.5 });
-    // The marker is a ring, and lies under the answer, so that it hides no place.
-    drawPosition(pen, device?.position);
-    if (asked?.near) pen.cross(pen.view.pixel(lonLat(asked.near)));
     drawPlaces(pen, features, colour);
+    if (asked?.near) pen.cross(pen.view.pixel(lonLat(asked.near)));
+    drawPosition(pen, device?.position);
     labelPosition(pen, device?.position);
     for (const feature of features.slice(0, LABELLED_PLACES)) {
       pen.label(nearestPoint(feature.geometry, asked.origin), plain(nameOf(feature), 28));
@@ -35,6 +35,10 @@ export const deviceLayers = {
 };
 
 export const headLayers = {
+  inputs() {
+    const { anchor, margin_m, position } = state.device ?? {};
+    return [anchor, margin_m, position, state.node, state.swarm?.peers, $("#mark-me").checked];
+  },
   subject() {
     const { anchor, margin_m } = state.device ?? {};
     const anchors = (state.swarm?.peers ?? []).flatMap((peer) => (peer.anchor ? [lonLat(peer.anchor)] : []));
@@ -54,12 +58,16 @@ export const headLayers = {
 };
 
 export const providerLayers = {
+  inputs() {
+    const { squares, probes } = chosenProvider();
+    return [squares, probes, reaches(), state.asked?.filter, $("#overlay").checked];
+  },
   subject() {
-    const { squares } = providerView($("#provider").value);
+    const { squares } = chosenProvider();
     return squares.length ? squares.flatMap(corners) : headLayers.subject();
   },
   draw(pen) {
-    const { provider, squares, probes, layers } = providerView($("#provider").value);
+    const { provider, squares, probes, layers } = chosenProvider();
     for (const square of squares) drawSquare(pen, square);
     if ($("#overlay").checked) {
       const alpha = Math.max(0.15, Math.min(0.6, 5 / probes.length));
@@ -71,6 +79,13 @@ export const providerLayers = {
     for (const square of squares) pen.caption(square, question);
   },
 };
+
+const chosenProvider = () => providerView($("#provider").value);
+
+function reaches() {
+  const { provider, layers } = chosenProvider();
+  return [provider?.name, state.device?.anchor, layers.map(({ near, progress, size_bytes }) => [near, progress, size_bytes])];
+}
 
 function searched(least_m = 0) {
   const { origin, answer } = state.asked ?? {};
@@ -109,7 +124,8 @@ function labelLandmarks(pen, landmarks) {
   const named = points(landmarks).filter(({ name, lines }) => name && pen.view.shows(pen.view.pixel(lines[0][0])));
   const step = Math.ceil(named.length / LABELLED_LANDMARKS);
   for (const { name, lines } of named.filter((_, index) => index % step === 0)) {
-    pen.label(lines[0][0], plain(name, 24), { colour: "soft", gap: 4 });
+    const labelled = pen.label(lines[0][0], plain(name, 24), { colour: "soft", gap: 5 });
+    if (labelled) pen.dots([{ point: lines[0][0] }], 2.5, { fill: "soft" });
   }
 }
 
@@ -131,12 +147,15 @@ function drawAnchor(pen, anchor) {
   pen.label(lonLat(anchor), "Anchor", { colour: "heads", vital: true, gap: 12 });
 }
 
+// A ring that is thinner than a dot and wider than one, so that it hides no place.
 function drawPosition(pen, position) {
-  if (position) pen.ring(lonLat(position), 9, { fill: "mine", tint: 0.2, stroke: "mine", width: 3.5 });
+  if (!position) return;
+  pen.ring(lonLat(position), 10, { stroke: "card", width: 5 });
+  pen.ring(lonLat(position), 10, { stroke: "mine", width: 3 });
 }
 
 function labelPosition(pen, position) {
-  if (position) pen.label(lonLat(position), "You", { colour: "mine", vital: true, gap: 14 });
+  if (position) pen.label(lonLat(position), "You", { colour: "mine", vital: true, gap: 15 });
 }
 
 function drawPeers(pen) {

@@ -1,8 +1,8 @@
 // Start the page, and keep it in step with the node.
 
-import { ask, choose, moveBack, render, revealAll, turn } from "./actions.js";
+import { ask, choose, moveBack, render, turn } from "./actions.js";
 import { call, signIn, signInByLink, signOut, token } from "./api.js";
-import { recall, restoreForm } from "./form.js";
+import { recall, restoreForm, widenTo } from "./form.js";
 import { isPaper, state } from "./state.js";
 import { suggestFor } from "./suggestions.js";
 import { $, banner, sentence } from "./text.js";
@@ -19,8 +19,10 @@ async function poll() {
   $("#standing").hidden = Boolean(refusal);
   if (lockedOut) signOut();
   if (refusal) {
-    // Nothing that is on show could be kept true.
-    for (const stale of [$("main"), $("#chooser"), $("#warnings")]) stale.hidden = true;
+    // A phone that loses its link keeps its answer, marked as old.
+    if (refusal.kind !== "stopped") $("main").hidden = true;
+    Object.assign(state, { device: null, failure: refusal, swarm: null });
+    render();
     return !lockedOut;
   }
   state.swarm = swarm;
@@ -30,31 +32,35 @@ async function poll() {
   const started = turn;
   const [device, failure] = await call("GET", "device", state.node);
   if (started !== turn) return true;
-  const located = device?.position && !state.device?.position;
   Object.assign(state, { device, failure });
   $("main").hidden = false;
   render();
-  if (located) revealAll();
   return true;
+}
+
+// Under `paper` a search is sent, so only the user may start one.
+function resume() {
+  restoreForm();
+  if (recall().asked && !isPaper()) ask();
 }
 
 async function watch() {
   await signInByLink();
-  const { node = null, asked = false } = recall();
-  state.node = node;
-  let polling = await poll();
-  if (polling && state.device) {
-    restoreForm();
-    // Under `paper` a search is sent, so only the user may start one.
-    if (asked && !isPaper()) ask();
-  }
-  while (polling) {
+  state.node = recall().node ?? null;
+  let resumed = false;
+  while (await poll()) {
+    if (state.device && !resumed) resume();
+    resumed ||= Boolean(state.device);
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
     if (document.hidden) {
       await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
     }
-    polling = await poll();
   }
+}
+
+async function findSuggestions(text) {
+  const [found] = await call("POST", "suggestions", state.node, { text, provider: $("#provider").value || null });
+  return found ?? [];
 }
 
 function onSubmit(form, handler) {
@@ -66,10 +72,7 @@ function onSubmit(form, handler) {
 
 onSubmit($("#question"), () => ask());
 onSubmit($("#sign-in"), () => signIn($("#secret").value).then(() => location.reload()));
-suggestFor($("#text"), $("#suggestions"), async (text) => {
-  const [found] = await call("POST", "suggestions", state.node, { text, provider: $("#provider").value || null });
-  return found ?? [];
-});
+suggestFor($("#text"), $("#suggestions"), findSuggestions, ({ distance_m }) => widenTo(distance_m));
 $(".options").addEventListener("change", () => (state.asked && !isPaper() ? ask(state.asked.near) : render()));
 $("#node").addEventListener("change", ({ target }) => choose(target.value));
 $("#moved button").addEventListener("click", moveBack);

@@ -12,11 +12,14 @@ export class Pane {
   view = new View();
   #pointers = new Map();
   #pressedAt = null;
+  #before = null; // The view and `#steered` at the last press.
   #popupAt = null;
   #opener = null; // What had the focus before the popup took it.
+  #followed = null;
   #steered = false; // Whether the user has moved the view since it was last fitted.
 
   // `layers.draw(pen)` paints the map, and `layers.subject()` gives the points to keep in view.
+  // `layers.inputs()` gives values that change whenever either would.
   // `onClick` is given the pane, the point and its target, and `onDraw` the view.
   constructor(section, layers, onClick, onDraw = () => {}) {
     const frame = section.querySelector(".map");
@@ -27,7 +30,7 @@ export class Pane {
     listen("pointerdown", (event) => this.#press(event));
     listen("pointermove", (event) => this.#drag(event));
     listen("pointerup", (event) => this.#pointers.delete(event.pointerId));
-    listen("pointercancel", (event) => this.#pointers.delete(event.pointerId));
+    listen("pointercancel", () => this.#cancel());
     listen("wheel", (event) => this.#wheel(event));
     listen("click", (event) => this.#pressedAt && event.detail < 2 && this.#click(this.#pressedAt));
     listen("dblclick", (event) => {
@@ -79,14 +82,26 @@ export class Pane {
     this.draw();
   }
 
-  // Fit, unless the subject is in view and large enough already: a map that jumps is hard to read.
-  reveal() {
+  // Keep the subject in view, unless the user is looking at something else. If it is in view and
+  // large enough already, stay: a map that jumps is hard to read.
+  follow() {
+    // Most polls change nothing, and a large answer is slow to draw.
+    const inputs = JSON.stringify(this.layers.inputs());
+    if (inputs === this.#followed) return;
+    this.#followed = inputs;
     const { view } = this;
     const pixels = this.layers.subject().map((point) => view.pixel(point));
     const [left, top, right, bottom] = extent(pixels);
     const large = Math.max((right - left) / view.width, (bottom - top) / view.height) > 0.4;
-    if (large && pixels.every((pixel) => view.shows(pixel))) this.draw();
+    if (this.#steered || this.#popupAt || (large && pixels.every((pixel) => view.shows(pixel)))) this.draw();
     else this.fit();
+  }
+
+  // Let the next `follow` choose the view again.
+  reset() {
+    this.closePopup();
+    this.#steered = false;
+    this.#followed = null;
   }
 
   hint(text) {
@@ -140,6 +155,7 @@ export class Pane {
 
   #press(event) {
     if (event.button) return;
+    this.#before = [{ ...this.view }, this.#steered];
     this.canvas.setPointerCapture(event.pointerId);
     this.#pointers.set(event.pointerId, pixelOf(event));
     this.#pressedAt = this.#pointers.size === 1 ? pixelOf(event) : null;
@@ -159,6 +175,15 @@ export class Pane {
       if (other) view.zoom(gap(other, to) / gap(other, from) || 1, other);
       else view.pin(view.point(from), to);
     });
+  }
+
+  // The browser has taken the gesture to scroll the page, so its start was no pan.
+  #cancel() {
+    if (!this.#pointers.size) return;
+    this.#pointers.clear();
+    Object.assign(this.view, this.#before[0]);
+    this.#steered = this.#before[1];
+    this.draw();
   }
 
   #wheel(event) {

@@ -60,10 +60,16 @@ export class Pen {
 
   // Every halo goes under every dot, or a crowd of dots would paint one another out.
   dots(dots, radius, { fill, halo }) {
+    const { context } = this;
     const shown = dots.map(({ point, target }) => ({ pixel: this.view.pixel(point), target }))
       .filter(({ pixel }) => this.view.shows(pixel));
     for (const [colour, size] of [...(halo ? [["card", radius + 1.2]] : []), [fill, radius]]) {
-      for (const { pixel } of shown) this.#paint(circle(pixel, size), { fill: colour });
+      context.fillStyle = this.colour(colour);
+      for (const { pixel } of shown) {
+        context.beginPath();
+        context.arc(...pixel, size, 0, 2 * Math.PI);
+        context.fill();
+      }
     }
     for (const dot of shown.filter(({ target }) => target)) {
       this.#targets.push(dot);
@@ -73,7 +79,9 @@ export class Pen {
 
   ring(point, radius, style) {
     const pixel = this.view.pixel(point);
-    this.#paint(circle(pixel, radius), style);
+    const path = new Path2D();
+    path.arc(...pixel, radius, 0, 2 * Math.PI);
+    this.#paint(path, style);
     this.reserve(pixel, radius + 2);
   }
 
@@ -90,12 +98,13 @@ export class Pen {
   }
 
   // Write beside a point, on the first side that is free. Only a `vital` label may cover a mark.
+  // Return whether there was room.
   label(point, text, { colour = "ink", vital = false, gap = 9 } = {}) {
     const [x, y] = this.view.pixel(point);
-    if (!this.view.shows([x, y])) return;
+    if (!this.view.shows([x, y])) return false;
     const width = this.#measure(text, vital ? "bold 13px" : "12px");
     const sides = [[gap, -7], [-gap - width, -7], [-width / 2, -gap - 14], [-width / 2, gap]];
-    this.#place(text, width, sides.map(([right, down]) => [x + right, y + down]), colour, vital);
+    return this.#place(text, width, sides.map(([right, down]) => [x + right, y + down]), colour, vital);
   }
 
   // Write in the first corner of a box that is free, if it has room.
@@ -117,9 +126,10 @@ export class Pen {
     const boxes = corners.map(([x, y]) => [x, y, x + width, y + 14])
       .filter((box) => this.view.shows(box) && this.view.shows(box.slice(2)) && !overlaps(box, this.written));
     const box = boxes.find((each) => !overlaps(each, this.#marks)) ?? (vital && boxes[0]);
-    if (!box) return;
+    if (!box) return false;
     this.written.push([box[0] - 3, box[1], box[2] + 3, box[3]]);
     this.#write(text, box[0], box[1] + 11, colour);
+    return true;
   }
 
   #write(text, x, y, colour) {
@@ -179,12 +189,6 @@ export class Pen {
       return context.isPointInStroke(path, ...at) || (filled && context.isPointInPath(path, ...at, "evenodd"));
     })?.target;
   }
-}
-
-function circle([x, y], radius) {
-  const path = new Path2D();
-  path.arc(x, y, radius, 0, 2 * Math.PI);
-  return path;
 }
 
 function overlaps([left, top, right, bottom], boxes) {

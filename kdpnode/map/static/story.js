@@ -43,19 +43,20 @@ function underCohort(view) {
   };
 }
 
-function anchorSeen({ anchor, position, margin_m, layers }) {
+function anchorSeen({ anchor, position, margin_m, layers, own_head }) {
   const added = layers.filter(({ origin }) => origin === "device").length;
   const also = added ? ` The cohort's head also knows of the ${count(added, "layer")} that you added.` : "";
   if (!anchor || !position) return [`No anchor now, as the device has no position.${also}`];
   return [
     strong(`An anchor, ${distance(metresBetween(anchor, position))} from you,`),
-    ` and the device's address. They can be sure only that you are within ${distance(margin_m)} of it.`,
-    ` It never changes while you stay here.${also}`,
+    " and the device's address. That tells them your part of town. You are always within",
+    ` ${distance(margin_m)} of it, and here it never changes.${also}`,
+    own_head ? " Just now, this device is both heads itself." : "",
   ];
 }
 
 function squaresSeen({ k, keeper }, { provider, layers, squares, log }) {
-  if (!provider) return ["Nothing. This network has no provider of places."];
+  if (!provider) return ["This network has no provider of places."];
   if (!squares.length) return [log ? "Nothing so far." : "This device holds no tiles from it yet."];
   const selections = [...new Set(layers.map(({ selection }) => toldTo(provider, selection)).filter(Boolean))];
   const period = Math.min(...layers.map(({ fresh_s }) => fresh_s));
@@ -72,7 +73,7 @@ function squaresSeen({ k, keeper }, { provider, layers, squares, log }) {
 function underPaper({ provider, squares }) {
   const { asked, device } = state;
   const filter = asked && toldTo(provider, asked.filter);
-  const sender = device.is_head ? "this device's address, as it heads your cluster" : "your cluster's head";
+  const sender = device.own_head ? "this device's address, as it heads your cluster" : "your cluster's head";
   const requests = [
     strong("Requests for ", filter ? quoted(filter) : "everything", ` in ${count(squares.length, "square")},`),
     ` from ${sender}. The probes circle your position, so it can work out roughly where you are.`,

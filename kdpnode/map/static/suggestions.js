@@ -4,8 +4,8 @@ import { count, distance, element, quoted } from "./text.js";
 
 const PAUSE_MS = 120;
 
-// `find` is given the box's text, and resolves to the suggestions.
-export function suggestFor(input, list, find) {
+// `find` is given the box's text, and resolves to the suggestions. `onAccept` is given the chosen one.
+export function suggestFor(input, list, find, onAccept) {
   let [offers, active, timer, latest] = [[], -1, 0, 0];
 
   function show(found) {
@@ -40,11 +40,12 @@ export function suggestFor(input, list, find) {
     }, PAUSE_MS);
   }
 
-  function accept({ text }) {
-    input.value = text;
+  function accept(offer) {
+    onAccept(offer);
+    input.value = offer.text;
     show([]);
     input.dispatchEvent(new Event("input", { bubbles: true }));
-    if (!text.endsWith("=")) input.form.requestSubmit(); // A key still needs its value.
+    if (!offer.text.endsWith("=")) input.form.requestSubmit(); // A key still needs its value.
   }
 
   input.addEventListener("keydown", (event) => {
