@@ -13,7 +13,7 @@ import trio
 from kdpnode.api import problems
 from kdpnode.api.parser import Request, RequestParser
 from kdpnode.api.routing import Guard, Response, Routes, dispatch, problem_response
-from kdpnode.errors import KdpError
+from kdpnode.errors import BadInput, KdpError
 
 TRANSFER_TIMEOUT_S = 10  # To send a request from its first byte, or to take more of a response.
 LINGER_S = 1
@@ -108,7 +108,7 @@ class Connection:
             limit = f"a request must arrive within {TRANSFER_TIMEOUT_S} s of its first byte"
             raise problems.RequestTimeout(limit)
         if not data:
-            raise ConnectionResetError
+            raise BadInput("the request ends before it is complete")
         self._parser.feed(data)
 
     async def _respond(self, request: Request | None, response: Response, *, last: bool) -> None:

@@ -44,6 +44,13 @@ async def test_a_bad_request_gets_a_problem_and_the_server_carries_on(api, data,
     assert (await exchange(api, request("GET", "/v1/status"))).status == 200
 
 
+async def test_a_request_that_is_cut_short_is_told_so(api):
+    async with await trio.open_unix_socket(api.home.socket) as stream:
+        await stream.send_all(request("POST", "/v1/query", QUERY)[:-1])
+        await stream.send_eof()
+        assert parse(await read_to_end(stream)).problem == "bad-request"
+
+
 async def test_a_wrong_method_is_told_the_right_ones(api):
     assert (await exchange(api, request("PUT", "/v1/query"))).headers["allow"] == "get, post"
 
