@@ -190,7 +190,16 @@ inline succeed() {
     :: (rest & 7) - 1 == p -> break
     :: else ->
         i = (rest & 7) - 1; peers = peers | BIT(i); rest = rest >> 3;
-        if :: found == N && REACH(p, i) && HAS(i) && CONTINUES(i, p) -> found = i :: else fi
+        built = v[i].line;  /* election.is_ahead: skip to whichever of the two it lists first. */
+        do
+        :: built != 0 && (built & 7) - 1 != i && (built & 7) - 1 != p -> built = built >> 3
+        :: else -> break
+        od;
+        if
+        :: found == N && REACH(p, i) && HAS(i) && CONTINUES(i, p) &&
+                !(HEAD(i) == h && STAMP(i) > STAMP(p) && (built & 7) - 1 == p) -> found = i
+        :: else
+        fi
     od;
     if
     :: found == N -> draft(p); keep(DRAFT, ~peers)

@@ -59,7 +59,7 @@ def after_asking_head(mine: View, me: Member, reply: Message | None, following_s
 def after_asking_ahead(
     mine: View, me: Member, answer: tuple[Contact, View] | None, silent_s: float
 ) -> Step:
-    """`answer` is from the first peer ahead whose view `continues` this member's."""
+    """`answer` is from the first peer that `is_ahead`."""
     if answer is None:
         return Step.TAKE_OVER if mine.rank(me.id) < SUCCESSION_CONTACTS else Step.REJOIN
     peer, theirs = answer
@@ -74,6 +74,18 @@ def after_asking_ahead(
 def ahead_of(mine: View, me: Member) -> list[Contact]:
     """Return whom to ask when the head is gone, in order."""
     return [m.contact for m in mine.members[1 : min(mine.rank(me.id), SUCCESSION_CONTACTS)]]
+
+
+def is_ahead(mine: View, me: Member, peer: bytes, theirs: View) -> bool:
+    """Whether a peer that this member lists ahead of itself still is, going by its own view.
+
+    It may have rejoined at the end since. The two would then each wait for the other.
+    """
+    if theirs.head.id == mine.head.id and theirs.stamp > mine.stamp:
+        order = [member.id for member in theirs.members if member.id in (me.id, peer)]
+        if order == [me.id, peer]:
+            return False
+    return continues(mine, me, theirs)
 
 
 def continues(mine: View, me: Member, theirs: View) -> bool:

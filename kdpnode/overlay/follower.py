@@ -178,7 +178,7 @@ class Follower:
         async def ask(contact: Contact) -> tuple[Contact, View] | None:
             with suppress(CallFailed):
                 theirs = await self._call(contact, Suspect(self._state.name))
-                if isinstance(theirs, View) and election.continues(view, me, theirs):
+                if isinstance(theirs, View) and election.is_ahead(view, me, contact.id, theirs):
                     for earlier in ahead[: ahead.index(contact)]:
                         await failed[earlier].wait()
                     return contact, theirs

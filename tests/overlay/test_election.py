@@ -4,7 +4,13 @@ import pytest
 import trio
 from msgspec.structs import replace
 
-from kdpnode.overlay.election import GIVE_UP_S, Step, after_asking_ahead, after_asking_head
+from kdpnode.overlay.election import (
+    GIVE_UP_S,
+    Step,
+    after_asking_ahead,
+    after_asking_head,
+    is_ahead,
+)
 from kdpnode.overlay.keys import ZERO, to_key
 from kdpnode.overlay.rules import RingTiming
 from kdpnode.wire.links import Contact, Ok
@@ -61,6 +67,13 @@ def test_a_new_head_that_answers_is_given_time_to_hear_of_its_office():
 )
 def test_what_it_makes_of_the_heir_s(heirs_view, silent_s, step):
     assert after_asking_ahead(MINE, ME, (PEERS[1].contact, heirs_view), silent_s) is step
+
+
+def test_two_members_that_list_each_other_ahead_do_not_both_wait():
+    newer = led_by(0, 3, 1, term=5, version=1)
+
+    assert not is_ahead(MINE, ME, PEERS[1].id, newer)
+    assert is_ahead(newer, PEERS[1], ME.id, MINE)
 
 
 def test_only_a_member_that_could_ask_everyone_ahead_takes_over():
