@@ -12,7 +12,7 @@ from kdpnode.tiles.part import Columns, unpack
 
 T = TypeVar("T")
 
-COLUMNS_BYTES = 44 << 20  # Enough for 350,000 places, with their names folded.
+COLUMNS_BYTES = 40 << 20  # Enough to search 350,000 places by name.
 TEXT_BYTES = 4 << 20
 RESULTS_BYTES = 16 << 20
 _ENTRY_BYTES = 600  # What Python needs for a key, an entry and a few small objects.

@@ -11,8 +11,7 @@ from kdpnode.search.folding import fold_bytes
 from kdpnode.search.matching import fits, needles
 from kdpnode.search.vocabulary import vocabulary
 from kdpnode.search.words import Term, parse_words
-from kdpnode.tiles.index import Rows, values_with
-from kdpnode.tiles.values import SEPARATOR
+from kdpnode.tiles.index import Index, Rows, values_with
 
 _NO_ROWS = np.empty(0, np.intp)
 
@@ -23,62 +22,69 @@ class Selector(NamedTuple):
     typos: bool = False
 
     def rows(self, cache: PartCache, digest: bytes) -> Indices:
-        # Most parts have no match for a rare word, so that case makes no array.
-        places, chosen = cache.columns(digest).discs.shape[1], None
+        """Most parts lack a rare word. Finding that out needs their folded text, and no more."""
+        part, chosen = _Part(cache, digest), None
         if self.text is not None:
-            for terms in parse_words(self.text, typos=self.typos):
-                if (found := _with_all(cache, digest, terms, places)) is not None:
+            for terms in parse_words(self.text, self.typos):
+                if (found := part.with_all(terms)) is not None:
                     chosen = found if chosen is None else chosen | found
             if chosen is None:
                 return _NO_ROWS
         for condition in self.conditions:
-            if named := _rows_named(cache, digest, condition):
-                found = ~_mask(named, places) if condition.negated else _mask(named, places)
+            if named := part.rows_named(condition):
+                found = ~part.mask(named) if condition.negated else part.mask(named)
                 chosen = found if chosen is None else chosen & found
             elif not condition.negated:
                 return _NO_ROWS
-        return np.arange(places) if chosen is None else chosen.nonzero()[0]
+        return np.flatnonzero(~part.mask([]) if chosen is None else chosen)
 
 
-def _with_all(cache: PartCache, digest: bytes, terms: tuple[Term, ...], places: int) -> Mask | None:
-    words, chosen = vocabulary(cache, digest), None
-    for term in terms:
-        rows = words.rows(term)
-        for condition in term.conditions:
-            rows += _rows_named(cache, digest, condition)
-        if not rows:
-            return None
-        chosen = _mask(rows, places) if chosen is None else chosen & _mask(rows, places)
-    return chosen
+class _Part:
+    __slots__ = ("_cache", "_digest")
 
+    def __init__(self, cache: PartCache, digest: bytes) -> None:
+        self._cache, self._digest = cache, digest
 
-def _rows_named(cache: PartCache, digest: bytes, condition: Condition) -> list[Rows]:
-    """Return the rows with a value that fits the condition, or an empty list."""
-    index = cache.columns(digest).properties
-    if not condition.values:
-        return [index.rows_with(condition.key)]
-    first, column = index.column(condition.key)
-    if condition.contains and column != SEPARATOR:
-        column = _folded(cache, digest, condition.key, column)
-    numbers = [
-        first + number
-        for needle in needles(condition)
-        for number, value in values_with(column, needle)
-        if condition.contains or fits(condition, value)
-    ]
-    return [index.rows_of(numbers)] if numbers else []
+    def with_all(self, terms: tuple[Term, ...]) -> Mask | None:
+        words, chosen = vocabulary(self._cache, self._digest), None
+        for term in terms:
+            rows = words.rows(term, self._index)
+            for condition in term.conditions:
+                rows += self.rows_named(condition)
+            if not rows:
+                return None
+            chosen = self.mask(rows) if chosen is None else chosen & self.mask(rows)
+        return chosen
 
+    def rows_named(self, condition: Condition) -> list[Rows]:
+        """Return the rows with a value that fits the condition, or an empty list."""
+        if not condition.values:
+            return [self._index().rows_with(condition.key)]
+        first, column = (self._folded if condition.contains else self._index().column)(
+            condition.key
+        )
+        numbers = [
+            first + number
+            for needle in needles(condition)
+            for number, value in values_with(column, needle)
+            if condition.contains or fits(condition, value)
+        ]
+        return [self._index().rows_of(numbers)] if numbers else []
 
-def _folded(cache: PartCache, digest: bytes, key: str, column: bytes) -> bytes:
-    folded: bytes | None = cache.lasting.get((digest, "folded", key))
-    if folded is None:
-        cache.allow_slow_work()
-        folded = cache.lasting.put((digest, "folded", key), fold_bytes(column), len(column))
-    return folded
+    def mask(self, rows: list[Rows]) -> Mask:
+        mask = np.zeros(self._cache.columns(self._digest).discs.shape[1], bool)
+        for some in rows:
+            mask[some] = True
+        return mask
 
+    def _index(self) -> Index:
+        return self._cache.columns(self._digest).properties
 
-def _mask(rows: list[Rows], places: int) -> Mask:
-    mask = np.zeros(places, bool)
-    for some in rows:
-        mask[some] = True
-    return mask
+    def _folded(self, key: str) -> tuple[int, bytes]:
+        name = self._digest, "folded", key
+        found: tuple[int, bytes] | None = self._cache.lasting.get(name)
+        if found is None:
+            self._cache.allow_slow_work()
+            first, column = self._index().column(key)
+            found = self._cache.lasting.put(name, (first, fold_bytes(column)), len(column))
+        return found

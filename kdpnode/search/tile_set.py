@@ -52,7 +52,7 @@ class TileSet:
         if query.along is not None:
             cache.allow_slow_work()
         if query.text is not None:
-            parse_words(query.text)
+            parse_words(query.text, False)  # Refuses bad text even where there are no places.
         origin, when = origin_of(query, position), None
         if query.open_at or query.describe:
             when = query.open_time() or minute_of(now)

@@ -44,20 +44,19 @@ class _Column(NamedTuple):
 
 
 class Vocabulary(NamedTuple):
-    properties: Index
     names: _Column
     kinds: _Column
     kindless: Mask  # The places that only a name can tell the kind of. Empty if there are none.
 
-    def rows(self, term: Term) -> list[Rows]:
+    def rows(self, term: Term, index: Callable[[], Index]) -> list[Rows]:
         """Return the rows that have the term as a kind or in a name."""
         found = []
         if numbers := self.kinds.matching(term, term.in_kinds):
-            found.append(self.properties.rows_of(numbers))
+            found.append(index().rows_of(numbers))
         if term.names_only_without_kind and not len(self.kindless):
             return found
         if numbers := self.names.matching(term, (term.in_names,)):
-            rows = self.properties.rows_of(numbers)
+            rows = index().rows_of(numbers)
             found.append(rows[self.kindless[rows]] if term.names_only_without_kind else rows)
         return found
 
@@ -74,7 +73,7 @@ def vocabulary(cache: PartCache, digest: bytes) -> Vocabulary:
         for key in index.keys():  # noqa: SIM118
             if key in OSM_KIND_KEYS or _SURELY_KIND.match(key):
                 kindless[index.rows_with(key)] = False
-        found = Vocabulary(index, names, kinds, kindless if kindless.any() else kindless[:0])
+        found = Vocabulary(names, kinds, kindless if kindless.any() else kindless[:0])
         size_bytes = sum(len(each.text) + each.numbers.nbytes for each in (names, kinds))
         cache.lasting.put((digest, "words"), found, size_bytes + len(kindless) + 500)
     return found

@@ -45,7 +45,7 @@ Words: TypeAlias = tuple[tuple[Term, ...], ...]
 
 
 @lru_cache(maxsize=64)
-def parse_words(text: str, *, typos: bool = False) -> Words:
+def parse_words(text: str, typos: bool) -> Words:
     """With `typos`, each word that is no known kind may have one letter wrong, lost or swapped."""
     words = spaced(fold(text)).replace("_", " ").split()
     if not 0 < len(words) <= MAX_WORDS:

@@ -25,6 +25,7 @@ from tests.support.command import MIB, at_most, options, reporting, spread
 from tests.support.fleet import Line
 from tests.support.swarm import running_swarm
 from tests.support.tiled import Tiled
+from tests.support.waiting import wait_for
 
 RADIUS_M = 25_000
 KINDS = {"restaurant": 12, "cafe": 4, "fast_food": 4, "bank": 4, "school": 8, "pharmacy": 1}
@@ -84,9 +85,9 @@ def searches(places, random):
     def name():
         return random.choice(places).properties["name"].split()[0]
 
-    def here(radius_m=15_000, **query):
-        at = spot(random, radius_m)
-        return {"near": {"lat": at.lat, "lon": at.lon}, **query}
+    def here(within_m=40_000, **query):
+        at = spot(random, 15_000)
+        return {"near": {"lat": at.lat, "lon": at.lon}, "within_m": within_m, **query}
 
     restaurants, pharmacies = {"amenity": "restaurant"}, {"amenity": "pharmacy"}
     return {
@@ -122,6 +123,8 @@ def at_socket(places, table):
         (folder / "devices.csv").write_text(f"lat,lon\n{CENTRE.lat},{CENTRE.lon}\n")
         files = "--places", folder / "places.geojson", "--devices", folder / "devices.csv"
         with running_swarm(folder / "swarm", *files, "-k", 1) as swarm:
+            with swarm.client(0) as client:
+                wait_for(lambda: client.atlas().layers[0].state == "complete", 600)
             line = Line(swarm.nodes[0]["socket"])
 
             def ask(query):
