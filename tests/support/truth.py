@@ -1,5 +1,7 @@
 """Judge answers by brute force, with none of the node's geometry or matching."""
 
+from collections import defaultdict
+from threading import Lock
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,40 +20,48 @@ def _unit_vectors(lats, lons):
     return np.stack([np.cos(lats) * np.cos(lons), np.cos(lats) * np.sin(lons), np.sin(lats)], -1)
 
 
-def _holds(properties, key, values):
-    """Say whether the property is one of `values`, or lists one as `a;b`."""
-    value = properties.get(key)
-    return isinstance(value, str) and not {value, *map(str.strip, value.split(";"))}.isdisjoint(
-        values
-    )
-
-
-def _matches(properties, pairs, where):
-    """`where` may hold `KEY=A|B` and `KEY!=A|B`."""
-    for condition in where:
-        key, _, values = condition.partition("=")
-        if _holds(properties, key.removesuffix("!"), values.split("|")) == key.endswith("!"):
-            return False
-    return all(_holds(properties, key, [value]) for key, value in pairs)
-
-
 class Truth:
-    """Queries and answers are the local API's JSON. A query may match points only."""
+    """Queries and answers are the local API's JSON. A query may match points only, by their text.
+
+    `where` may hold `KEY=A|B` and `KEY!=A|B`.
+    """
 
     def __init__(self, places):
         self.places = places
-        self._matching = {}
+        self._ids = np.array([place.id for place in places], dtype=object)
+        points = [
+            place.geometry["coordinates"][:2] if place.geometry["type"] == "Point" else [np.nan] * 2
+            for place in places
+        ]
+        self._vectors = _unit_vectors(*np.reshape(points, (-1, 2)).T[::-1])
+        self._rows = {}  # By property, and then by value.
+        self._lock = Lock()
+
+    def _having(self, key, values):
+        """Mark the places whose property is one of `values`, or lists one as in `a;b`."""
+        if key not in self._rows:
+            self._rows[key] = defaultdict(list)
+            for row, place in enumerate(self.places):
+                if isinstance(text := place.properties.get(key), str):
+                    for item in {text, *map(str.strip, text.split(";"))}:
+                        self._rows[key][item].append(row)
+        marks = np.zeros(len(self.places), dtype=bool)
+        for value in values:
+            marks[self._rows[key].get(value, [])] = True
+        return marks
 
     def distances_m(self, wanted, position, where=()):
         """Return the ids of all the places that match, and how far away each is."""
-        key = frozenset(wanted.items()), tuple(where)
-        if key not in self._matching:
-            found = [place for place in self.places if _matches(place.properties, *key)]
-            lons, lats = np.reshape([place.geometry["coordinates"] for place in found], (-1, 2)).T
-            self._matching[key] = [place.id for place in found], _unit_vectors(lats, lons)
-        ids, vectors = self._matching[key]
-        chords = np.linalg.norm(vectors - _unit_vectors(position.lat, position.lon), axis=-1)
-        return ids, 2 * RADIUS_M * np.arcsin(np.minimum(chords / 2, 1))
+        found = np.ones(len(self.places), dtype=bool)
+        with self._lock:
+            for key, value in wanted.items():
+                found &= self._having(key, [value])
+            for key, _, values in (condition.partition("=") for condition in where):
+                found &= self._having(key.removesuffix("!"), values.split("|")) != key.endswith("!")
+        gaps = self._vectors[found] - _unit_vectors(position.lat, position.lon)
+        chords = np.linalg.norm(gaps, axis=-1)
+        assert not np.isnan(chords).any(), "only points can be judged"
+        return self._ids[found], 2 * RADIUS_M * np.arcsin(np.minimum(chords / 2, 1))
 
     def check(self, query, position, answer):
         """Raise unless the answer is exact. Places equally far away may come in any order."""
