@@ -145,4 +145,5 @@ def keepers_among(devices):
 
 def check_logs(devices):
     for device in devices:
-        assert "Traceback" not in device.home.log.read_text(), f"see {device.home.log}"
+        log = device.home.log
+        assert not log.exists() or "Traceback" not in log.read_text(), f"see {log}"

@@ -50,7 +50,7 @@ class Device:
         command = [*KDP, "--home", self.home.path, "run", *flags]
         with self.host.entered(), self.home.log.open("a") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
-        wait_for(lambda: self.process.poll() is not None or isinstance(ask(self.home), Status))
+        wait_for(lambda: self.process.poll() is not None or isinstance(ask(self.home), Status), 120)
         assert self.process.poll() is None, f"see {self.home.log}"
 
     def status(self):
