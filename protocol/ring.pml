@@ -207,7 +207,11 @@ inline succeed() {
         if
         :: HEADED(found) && LISTS(found, p) && v[found].start == v[p].start &&
                 v[found].end == v[p].end -> install(p, found)
-        :: else -> if :: HEAD(found) != h -> lose(p) :: else fi
+        :: else ->
+            if
+            :: HEAD(found) != h || (STAMP(found) > STAMP(p) && !LISTS(found, p)) -> lose(p)
+            :: else
+            fi
         fi
     fi
 }

@@ -18,6 +18,7 @@ its turn has come, so it looks for a cluster as a newcomer does.
 | the head | a view of this cluster that has gone on without this member | REJOIN |
 | the head | anything else, just after it was named as head | WAIT |
 | the head | anything else, or nothing | ASK_AHEAD |
+| the first ahead | the same head, in a newer view without this member | REJOIN |
 | the first ahead | the same head | WAIT, and after `GIVE_UP_S` REJOIN |
 | the first ahead | itself as head of the same range, listing this member | FOLLOW |
 | the first ahead | any other head | REJOIN |
@@ -64,7 +65,8 @@ def after_asking_ahead(
         return Step.TAKE_OVER if mine.rank(me.id) < SUCCESSION_CONTACTS else Step.REJOIN
     peer, theirs = answer
     if theirs.head.id == mine.head.id:
-        return Step.WAIT if silent_s < GIVE_UP_S else Step.REJOIN
+        dropped = theirs.stamp > mine.stamp and not theirs.member(me.id)
+        return Step.REJOIN if dropped or silent_s >= GIVE_UP_S else Step.WAIT
     same_range = (theirs.start, theirs.end) == (mine.start, mine.end)
     if theirs.head.id == peer.id and same_range and theirs.member(me.id):
         return Step.FOLLOW

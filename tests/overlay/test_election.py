@@ -59,6 +59,7 @@ def test_a_new_head_that_answers_is_given_time_to_hear_of_its_office():
     [
         (MINE, 0, Step.WAIT),
         (MINE, GIVE_UP_S, Step.REJOIN),
+        (led_by(0, 1, term=5, version=1), 0, Step.REJOIN),
         (led_by(1, 3), 0, Step.FOLLOW),
         (led_by(1, 2), 0, Step.REJOIN),
         (led_by(7, 1, 3), 0, Step.REJOIN),
