@@ -1,7 +1,6 @@
 """A real nginx in front of `kdp map`, set up as docs/map.md says but for TLS."""
 
 import re
-import socket
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,11 +10,6 @@ from tests.support.waiting import wait_for
 
 DOCS = Path(__file__).parents[2] / "docs" / "map.md"
 DOCUMENTED_PORT = "7422"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as bound:
-        return bound.getsockname()[1]
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from kdpnode.geometry.sphere import Point
 from kdpnode.schema import PAPER_WARNING
 from tests.map.browser import PROXY_HOST, kdp_map
 from tests.map.island import FAR_AWAY, HOME
-from tests.map.proxy import free_port, nginx
+from tests.map.proxy import nginx
+from tests.support.ports import free_port
 from tests.support.programs import invoke, kdp, launched
 from tests.support.swarm import running_swarm
 from tests.support.waiting import wait_for

@@ -14,7 +14,7 @@ from kdpnode.client import AsyncClient
 from kdpnode.map import watch
 from kdpnode.swarm.folder import SwarmFolder
 from tests.map.browser import kdp_map
-from tests.map.proxy import free_port
+from tests.support.ports import free_port
 from tests.support.programs import invoke, kdp, launched
 from tests.support.waiting import PATIENCE_S, wait_for
 
@@ -55,7 +55,12 @@ def test_a_head_shows_nothing_of_its_members(swarm):
     statuses = swarm.statuses()
     index, head = next((n, s) for n, s in enumerate(statuses) if s.rings.cohort.head == s.id)
     others = [status for status in statuses if status is not head]
-    assert {probe.lat for probe in head.atlas.group} & {other.anchor.lat for other in others}
+
+    def text_of(point):
+        return f'"lat":{point.lat},"lon":{point.lon}'
+
+    anchors = {text_of(other.anchor) for other in others} - {text_of(head.anchor)}
+    assert anchors & set(map(text_of, head.atlas.group))
     with signed_in("--home", swarm.nodes[index]["home"], "map") as http:
         replies = [
             http.get("/api/swarm"),
@@ -63,10 +68,10 @@ def test_a_head_shows_nothing_of_its_members(swarm):
             http.post("/api/search", json={"text": "sight=yes", "nearest": 3}),
         ]
     shown = "".join(reply.raise_for_status().text for reply in replies)
-    assert str(head.anchor.lat) in shown
+    assert text_of(head.anchor) in shown
+    assert not any(anchor in shown for anchor in anchors)
     for other in others:
         assert other.id not in shown
-        assert str(other.anchor.lat) not in shown
         assert other.network.address not in shown
 
 
