@@ -13,7 +13,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import ssl
 import subprocess
 import sys
@@ -30,6 +29,7 @@ import httpx
 from kdpnode.geometry.sphere import Point
 from tests.map.browser import chromium
 from tests.support.lone_node import HOST, POSITION, ids_in, lone_node
+from tests.support.ports import free_port
 from tests.support.waiting import wait_for
 from tests.support.weather import weather_service
 
@@ -66,11 +66,6 @@ def program(folder, *command):
             raise
         finally:
             process.terminate()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        return unused.getsockname()[1]
 
 
 def eventually(ask):
@@ -110,7 +105,8 @@ def leaflet(node, folder):
     (folder / "index.html").write_text(
         '<div id="map" style="width: 400px; height: 400px"></div><script src="leaflet.js"></script>'
         "<script>const map = L.map('map').setView([39.91, 116.4], 15);"
-        f"async function load(token) {{ {example(node, 'L.geoJSON')} return reply.status; }}</script>"
+        f"async function load(token) {{ {example(node, 'L.geoJSON')} return reply.status; }}"
+        "</script>"
     )
     files = partial(SimpleHTTPRequestHandler, directory=folder)
     with (
