@@ -121,9 +121,9 @@ class Atlas:
         self.unwitnessed.discard((tile.layer, tile.square))
         if head is None or head.id == me or tile.keeper != head.id:
             return True
-        lone = view is not None and all(
-            m.id == head.id for m in self.context.keepers_in(view, head.id)
-        )
+        # The roster is the head's word, but this node knows whether it is willing itself.
+        able = self.context.keepers_in(view, head.id) if view else []
+        lone = not self.context.cohort.state.me.willing and [m.id for m in able] == [head.id]
         if lone or self.context.signatures.has_witness(tile):
             return True
         self.unwitnessed.add((tile.layer, tile.square))

@@ -20,7 +20,7 @@ from kdpnode.geometry.sphere import Disc, Point
 from kdpnode.identity.certificates import Credential
 from kdpnode.tasks import Alarm
 from kdpnode.transport.channel import CallFailed, Declined
-from kdpnode.wire.limits import MAX_TROUBLES, REGION_LEVEL
+from kdpnode.wire.limits import MAX_OWN_LAYERS, MAX_TROUBLES, REGION_LEVEL
 from kdpnode.wire.tiles import (
     Chunk,
     GetFromKeeper,
@@ -31,7 +31,6 @@ from kdpnode.wire.tiles import (
     Trouble,
 )
 
-MAX_FURTHER_AREAS = 8  # Of one member.
 NO_KEEPER = "no peer is willing to be a keeper: every one in reach runs with --metered"
 
 
@@ -113,8 +112,9 @@ class Distributor:
         view = self._context.cohort.state.headed
         if view is None or view.member(sender.id) is None:
             raise Declined("this peer is not the sender's head")
-        if len({area.near for area in request.areas if area.near}) > MAX_FURTHER_AREAS:
-            raise Declined("too many areas")
+        listed = {name_of(layer) for layer in self._context.charter().layers()}
+        if sum(bool(a.near) or a.layer not in listed for a in request.areas) > MAX_OWN_LAYERS:
+            raise Declined("too many layers that the charter lacks")
         for old in [member for member in self._members if member.peer == sender.id]:
             if old.number != request.number:
                 self._context.publisher.end(old)

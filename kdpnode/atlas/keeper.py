@@ -105,7 +105,7 @@ class Keeper:
             if region.key in self._refreshers:
                 return
             with suppress(CallFailed):
-                keepers, _ = await find_keepers(self._context, region.provider, region.square)
+                keepers, *_ = await find_keepers(self._context, region.provider, region.square)
                 region.successors = {keeper.id for keeper in keepers}
                 if peers.me.id not in region.successors:
                     for keeper in keepers:

@@ -13,8 +13,9 @@ from kdpnode.providers.point_grid import min_period_s
 from kdpnode.wire.limits import MAX_WANTED
 from kdpnode.wire.tiles import Manifest, Trouble, Wanted
 
-# Past this, only the squares nearest to a probe are added, and past twice this, none.
+# Past either, only the squares nearest to a probe are added, and past twice that, none.
 MAX_LAYER_BYTES = 64 << 20
+MAX_KEEPER_BYTES = 1 << 30
 
 
 class KeptLayer:
@@ -105,7 +106,7 @@ class KeptLayer:
     def note(self, square: Square, text: str, *, lasting: bool = False) -> None:
         self.troubles[square] = Trouble(self.source.key, square, text[:1000], lasting)
 
-    def jobs(self, now: float, *, all_held: bool) -> list[Job]:
+    def jobs(self, now: float, keeper_bytes: int, *, all_held: bool) -> list[Job]:
         """With `all_held`, every tile that is held counts as wanted."""
         self.wants = {square: want for square, want in self.wants.items() if want[1] > now}
         tiles, ranks = self.tiles(), {square: rank for square, (rank, _) in self.wants.items()}
@@ -115,7 +116,7 @@ class KeptLayer:
         squares = {job.square for job in found}
         self.histories = {s: each for s, each in self.histories.items() if self._held.touching(s)}
         self.troubles = {square: t for square, t in self.troubles.items() if square in squares}
-        fullness = size_bytes(tiles) / MAX_LAYER_BYTES
+        fullness = max(size_bytes(tiles) / MAX_LAYER_BYTES, keeper_bytes / MAX_KEEPER_BYTES)
         for job in found:
             if not self._held.touching(job.square) and fullness > (1 if job.rank else 2):
                 self.note(job.square, self._too_large(), lasting=True)
@@ -123,4 +124,7 @@ class KeptLayer:
         return [job for job in found if job.square not in lasting]
 
     def _too_large(self) -> str:
-        return f"its keepers hold at most {MAX_LAYER_BYTES >> 20} MiB of a layer in one region"
+        return (
+            f"its keepers hold at most {MAX_LAYER_BYTES >> 20} MiB of a layer in one region, "
+            f"and {MAX_KEEPER_BYTES >> 30} GiB in all"
+        )

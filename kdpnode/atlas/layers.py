@@ -4,10 +4,10 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
-from kdpnode.errors import UnknownProvider
+from kdpnode.errors import BadInput, UnknownProvider
 from kdpnode.geometry.grid import Square
 from kdpnode.identity.charter import Charter, ProviderSpec
-from kdpnode.identity.layers import Layer, default_layer
+from kdpnode.identity.layers import Layer, check_selection, default_layer
 from kdpnode.wire.codec import pack
 from kdpnode.wire.limits import KEY_BYTES
 from kdpnode.wire.tiles import LayerName
@@ -26,6 +26,7 @@ class Source(NamedTuple):
     spec: ProviderSpec
     key: bytes
     fresh_s: float
+    in_charter: bool
 
     @property
     def asked_level(self) -> int:
@@ -41,13 +42,14 @@ def source_of(charter: Charter, name: LayerName) -> Source | None:
     """Return None if the charter lacks the provider. A peer may have another version of it."""
     try:
         spec = charter.provider(name.provider)
-    except UnknownProvider:
+        check_selection(name.selection)
+    except (UnknownProvider, BadInput):
         return None
     listed = (layer for layer in charter.layers() if name_of(layer) == name)
-    fresh_s = next(listed, default_layer(spec)).fresh_s
+    layer = next(listed, None)
     # With the URL in it, tiles do not outlive a change of the service behind a name.
     key = sha256(pack((spec.name, spec.kind, spec.url, name.selection))).digest()[:KEY_BYTES]
-    return Source(name, spec, key, fresh_s)
+    return Source(name, spec, key, (layer or default_layer(spec)).fresh_s, layer is not None)
 
 
 def name_of(layer: Layer) -> LayerName:

@@ -12,6 +12,7 @@ from kdpnode.atlas.region import Region
 from kdpnode.atlas.replica import GIVE_UP_S, Replica
 from kdpnode.atlas.requests import Requests
 from kdpnode.atlas.schedule import Job, next_holder, patience_s
+from kdpnode.atlas.store import size_bytes
 from kdpnode.geometry.grid import Square
 from kdpnode.wire.limits import MAX_COUNT
 from kdpnode.wire.tiles import Turn
@@ -71,7 +72,9 @@ class Refresher:
 
     def _follow(self, others: list[bytes]) -> None:
         """Copy from the other keepers for good, and from each former one once."""
-        region = self._region
+        region, now = self._region, trio.current_time()
+        region.fellows = {peer: until for peer, until in region.fellows.items() if until > now}
+        region.fellows |= dict.fromkeys(others, now + 2 * self._context.timing.heartbeat_s)
         region.predecessors -= {p for p, r in self._replicas.items() if r.former and r.settled}
         former = dict.fromkeys(sorted(region.predecessors), True) | dict.fromkeys(others, False)
         for peer, replica in list(self._replicas.items()):
@@ -88,7 +91,8 @@ class Refresher:
         few = state.view is not None and state.view.alone and state.rules.too_small(state.view)
         layers = self._region.layers.values()
         before = [dict(layer.troubles) for layer in layers]
-        found = [(layer, job) for layer in layers for job in layer.jobs(now, all_held=few)]
+        size = size_bytes(self._region.store)
+        found = [(layer, job) for layer in layers for job in layer.jobs(now, size, all_held=few)]
         if before != [layer.troubles for layer in layers]:
             self._region.tell()
         return sorted(found, key=lambda pair: pair[1].rank)

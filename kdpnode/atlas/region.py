@@ -28,6 +28,7 @@ class Region:
         self.turn: Turn | None = None
         self.subscribers: dict[Subscriber, Want] = {}
         self.predecessors: set[bytes] = set()  # Former keepers that offer what they hold.
+        self.fellows: dict[bytes, float] = {}  # Until when each counts as a keeper that it knew.
         self.successors: set[bytes] = set()  # The keepers to whom this node has offered that.
         self.progress_at = trio.current_time()  # When a tile last came, or the turn last moved.
         self.alarm = Alarm()  # Rung whenever there may be work.
@@ -48,7 +49,10 @@ class Region:
         source = source_of(self.context.charter(), name)
         if source is None or name.provider != self.provider:
             return None
-        if source.key not in self.layers and len(self.layers) < MAX_LAYERS:
+        room = (
+            MAX_LAYERS if source.in_charter else MAX_LAYERS // 2
+        )  # None crowds the charter's out.
+        if source.key not in self.layers and len(self.layers) < room:
             self.layers[source.key] = KeptLayer(source, self.square, self.store.layers[source.key])
         return self.layers.get(source.key)
 

@@ -64,8 +64,9 @@ class Replica:
 
     def take(self, manifests: list[Manifest], report: Report | None) -> None:
         ours = (manifest for manifest in manifests if manifest.region == self._region.square)
-        if self.former:  # Anyone can claim to be one, so its own word counts for nothing.
-            ours = (manifest for manifest in ours if manifest.keeper != self._peer)
+        if self.former:
+            if self._peer not in self._region.fellows:  # Anyone can claim to have been a keeper.
+                ours = (manifest for manifest in ours if manifest.keeper != self._peer)
             report = report and Report(wants=report.wants)
         self._pending.update((manifest.fingerprint, manifest) for manifest in ours)
         self._alarm.ring()

@@ -1,5 +1,9 @@
 """One request of a keeper: ask the provider, sign the tiles, store them and pass them on."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
 import trio
 from msgspec.structs import replace
 
@@ -9,7 +13,8 @@ from kdpnode.atlas.region import Region
 from kdpnode.errors import KdpError, ProviderFailed
 from kdpnode.geometry.grid import FINEST_LEVEL, Square
 from kdpnode.providers.provider import TooLarge
-from kdpnode.wire.tiles import Manifest
+from kdpnode.tiles.part import DamagedTile, content_digest
+from kdpnode.wire.tiles import Manifest, Part
 
 
 class Requests:
@@ -47,6 +52,10 @@ class Requests:
         return tiles or Tiles([replace(m, fetched_at=began_at) for m in last], {}, validator)
 
     async def _keep(self, layer: KeptLayer, square: Square, tiles: Tiles) -> None:
+        store = self._region.store
+        held = store.layers[layer.source.key].touching(square)
+        if not all(map(store.has, tiles.parts)) and held:
+            tiles = await self._region.context.offload(partial(_reusing, tiles, held, store.read))
         period_s, sign = layer.least_period_s(), self._region.context.signatures.signed
         signed = [sign(replace(m, fresh_s=max(m.fresh_s, period_s))) for m in tiles.manifests]
         with trio.CancelScope(shield=True):  # What has arrived is kept.
@@ -58,3 +67,17 @@ class Requests:
         if not all(tile in self._region.store.layers[tile.layer] for tile in signed):
             # A later one came meanwhile, or a clock is wrong. Fetching again at once cannot help.
             self._fetcher.put_off(layer.source, square, "the keepers' clocks disagree")
+
+
+def _reusing(tiles: Tiles, held: list[Manifest], read: Callable[[bytes], bytes]) -> Tiles:
+    """Keep the held bytes of unchanged parts. Another keeper's zstd may have packed them."""
+    old: dict[bytes, Part] = {}
+    for part in {part for tile in held for part in tile.parts if part.digest not in tiles.parts}:
+        with suppress(DamagedTile):
+            old[content_digest(read(part.digest))] = part
+    same = {name: old.get(content_digest(data)) for name, data in tiles.parts.items()}
+    return Tiles(
+        [replace(m, parts=tuple(same[p.digest] or p for p in m.parts)) for m in tiles.manifests],
+        {name: data for name, data in tiles.parts.items() if not same[name]},
+        tiles.validator,
+    )

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import accumulate
+from itertools import count
 
 import trio
 
@@ -25,10 +25,8 @@ from kdpnode.wire.tiles import Manifest
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-SCRUB_BYTES = 2 << 20  # Checked in each round but the first, which checks all.
 
 _PART, _MANIFEST = ".part", ".manifest"
-_BLOCK_BYTES = 4096
 
 
 class _Stored(Record, frozen=True):
@@ -46,7 +44,8 @@ class TileStore:
         self._offload = offload
         self._files: set[str] = set()
         self._names: dict[bytes, str] = {}  # Of each manifest's file, by its signature.
-        self._unchecked: list[Manifest] | None = None
+        self._stamps: dict[str, object] = {}  # As they were at the last scrub.
+        self._rounds = count()
         self._lock = trio.Lock()
         self.read_lately = lru_cache(maxsize=2)(self.read)  # A large part goes in many chunks.
         try:
@@ -55,7 +54,7 @@ class TileStore:
             self.error = str(error)
 
     def _load(self) -> None:
-        self._files = set(self._folder.names())
+        self._files = set(self._folder.stamps())
         learn = lru_cache(self._signatures.learn)
         for name in sorted(name for name in self._files if name.endswith(_MANIFEST)):
             with suppress(DamagedTile, ProtocolError):
@@ -136,32 +135,31 @@ class TileStore:
                     await self._offload(lambda: list(map(self._folder.remove, unneeded)))
 
     async def scrub(self) -> list[Manifest]:
-        """Check the next few tiles, and drop and return those that are damaged."""
-        batch, self._unchecked = self._next_to_check()
-        files = {name for tile in batch for name in self._files_of(tile)}
-        async with self._lock:
-            damaged = await self._offload(lambda: self._damaged(files)) if files else set()
-            self._files -= damaged
-        if damaged:
-            log.warning("%d stored files of tiles were damaged, and are replaced", len(damaged))
-        return (
-            self.drop(lambda tile: not damaged.isdisjoint(self._files_of(tile))) if damaged else []
-        )
+        """Check the files that were written or removed since the last time, and one more.
 
-    def _next_to_check(self) -> tuple[list[Manifest], list[Manifest]]:
-        if self._unchecked is None:
-            return list(self), []
-        tiles = [tile for tile in self._unchecked or self if tile in self.layers[tile.layer]]
-        totals = accumulate(_BLOCK_BYTES + size_bytes([tile]) for tile in tiles)
-        count = 1 + sum(total < SCRUB_BYTES for total in totals)
-        return tiles[:count], tiles[count:]
+        Drop and return the tiles that are damaged.
+        """
+        if not any(self):
+            return []
+        async with self._lock:
+            files = sorted({name for tile in self for name in self._files_of(tile)})
+            damaged = await self._offload(lambda: self._damaged(files))
+            self._files -= damaged
+        if not damaged:
+            return []
+        log.warning("%d stored files of tiles were damaged, and are replaced", len(damaged))
+        return self.drop(lambda tile: not damaged.isdisjoint(self._files_of(tile)))
 
     def _files_of(self, tile: Manifest) -> list[str]:
         return [self._names[tile.signature], *(part.digest.hex() + _PART for part in tile.parts)]
 
-    def _damaged(self, names: set[str]) -> set[str]:
-        damaged = set(names)
-        for name in names:
+    def _damaged(self, files: list[str]) -> set[str]:
+        before, self._stamps = self._stamps, {}
+        with suppress(KdpError):
+            self._stamps = self._folder.stamps()
+        damaged = {name for name in files if self._stamps.get(name, False) != before.get(name)}
+        damaged.add(files[next(self._rounds) % len(files)])  # Bits can rot with no write.
+        for name in list(damaged):
             with suppress(DamagedTile):
                 self._read(name)
                 damaged.remove(name)

@@ -13,7 +13,7 @@ import trio
 
 from kdpnode.atlas.catalogue import Catalogue
 from kdpnode.atlas.context import AtlasContext
-from kdpnode.atlas.lookup import find_keepers
+from kdpnode.atlas.lookup import Found, find_keepers
 from kdpnode.atlas.subscription import RETRY_S, Subscription, fingerprints
 from kdpnode.geometry.grid import Square
 from kdpnode.tasks import Alarm, backoff
@@ -43,7 +43,7 @@ class Supply:
         self._on_news = on_news
         self._feeds: dict[bytes, _Feed] = {}
         self._wanted: tuple[Wanted, ...] = ()
-        self._borrowed = False
+        self._found = Found()
 
     async def run(self) -> None:
         with self.life:
@@ -54,10 +54,9 @@ class Supply:
         delays, me = backoff(*RETRY_S), self.context.peers.me.id
         while True:
             with suppress(CallFailed):
-                keepers, self._borrowed = await find_keepers(
-                    self.context, self._provider, self._region
-                )
-                self.unkept, keepers = not keepers, keepers[: 1 if self._borrowed else None]
+                self._found = await find_keepers(self.context, self._provider, self._region)
+                keepers = self._found.keepers
+                self.unkept = not keepers
                 for feed in [feed for feed in self._feeds.values() if feed.keeper not in keepers]:
                     self._feeds.pop(feed.keeper.id).life.cancel()
                 for keeper in keepers:
@@ -84,7 +83,7 @@ class Supply:
 
     def request(self, number: int) -> Want:
         known = fingerprints(self.tiles())
-        return Want(number, self._provider, self._region, self._wanted, known, self._borrowed)
+        return Want(number, self._provider, self._region, self._wanted, known, self._found.borrowed)
 
     def tiles(self) -> list[Manifest]:
         return [manifest for catalogue in self.layers.values() for manifest in catalogue]
@@ -107,7 +106,8 @@ class Supply:
         feeds = [f for f in self._feeds.values() if f.subscription.failing_since > lost_since]
         for feed in feeds if len(feeds) < KEEPERS else ():
             # This node's own tiles need a witness, if any can be had.
-            if len(feeds) == 1 or feed.keeper.id != self.context.peers.me.id:
+            witnessed = len(feeds) > 1 and feed.keeper.id == self.context.peers.me.id
+            if not witnessed and feed.keeper.id != self._found.named_by:
                 manifests, feed.own = [*manifests, *feed.own.values()], {}
         ours = [m for m in manifests if m.region == self._region and not self.context.is_void(m)]
         self._on_news([each for each in ours if self.layers[each.layer].add(each)])

@@ -19,6 +19,4 @@ class AtlasTiming:
     heartbeat_s: float = 60.0
     # A keeper whose provider has failed for this long passes its turn on. The fault may be its own.
     failing_s: float = 120.0
-    scrub_s: float = (
-        60.0  # How often some stored tiles are checked for damage, and old ones dropped.
-    )
+    scrub_s: float = 60.0  # How often stored tiles are checked for damage, and old ones dropped.

@@ -5,8 +5,7 @@ from kdpnode.errors import BadInput
 from kdpnode.identity.charter import Charter
 from kdpnode.identity.layers import check_selection, default_layer
 from kdpnode.schema import LayerChange, LayerRequest
-
-MAX_OWN_LAYERS = 8
+from kdpnode.wire.limits import MAX_OWN_LAYERS
 
 
 def added(

@@ -13,7 +13,8 @@ from kdpnode.storage.private import make_private_folder, read_file, write_privat
 class Folder(Protocol):
     """Each method raises `KdpError` if the disk fails it."""
 
-    def names(self) -> list[str]: ...
+    def stamps(self) -> dict[str, object]:
+        """Return each file's name, and a value that any write to it changes."""
 
     def read(self, name: str) -> bytes | None: ...
 
@@ -29,9 +30,11 @@ class DiskFolder:
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def names(self) -> list[str]:
-        with _explained(f"cannot list {self._path}"):
-            return sorted(os.listdir(self._path)) if self._path.is_dir() else []  # noqa: PTH208
+    def stamps(self) -> dict[str, object]:
+        if not self._path.is_dir():
+            return {}
+        with _explained(f"cannot list {self._path}"), os.scandir(self._path) as entries:
+            return {e.name: (e.stat().st_size, e.stat().st_mtime_ns) for e in entries}
 
     def read(self, name: str) -> bytes | None:
         return read_file(self._path / name)
@@ -56,8 +59,8 @@ class MemoryFolder:
     def __init__(self) -> None:
         self.files: dict[str, bytes] = {}
 
-    def names(self) -> list[str]:
-        return sorted(self.files)
+    def stamps(self) -> dict[str, object]:
+        return dict(self.files)
 
     def read(self, name: str) -> bytes | None:
         return self.files.get(name)

@@ -107,6 +107,11 @@ def check(part: bytes) -> None:
         raise DamagedTile("a tile holds a malformed feature") from error
 
 
+def content_digest(part: bytes) -> bytes:
+    """Return what is the same for one content, whichever release of zstd has compressed it."""
+    return digest(zstandard.ZstdDecompressor().decompress(memoryview(part)[len(MAGIC) :]))
+
+
 def features(part: bytes) -> list[Feature]:
     return [feature_of(stub) for stub in stubs_of(unpack(part)[1])]
 

@@ -23,6 +23,7 @@ REGION_LEVEL = 7  # Of the grid: about 300 km.
 KEEPERS = 3  # For each provider and region.
 MAX_LAYERS = 64  # That one region's keepers keep of one provider.
 MAX_AREAS = 48  # In a member's subscription.
+MAX_OWN_LAYERS = 8  # Of those, the ones that the member has added for itself.
 MAX_WANTED = 8192  # Squares of one layer in one region.
 MAX_OFFERED = 48  # Manifests in one offer. Few enough not to delay a ping on a slow link.
 MAX_KNOWN = 32_768

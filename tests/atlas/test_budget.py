@@ -10,6 +10,7 @@ from kdpnode.identity.layers import Layer
 from kdpnode.schema import Query
 from kdpnode.sim.network import AccessLink
 from kdpnode.sim.service import NAME, Capacity
+from kdpnode.tiles import part
 from kdpnode.wire.tiles import Chunk
 from tests.support.atlases import (
     INLAND,
@@ -141,3 +142,16 @@ async def test_tiles_stay_for_a_device_that_comes_back():
             await trio.sleep(100)
         await ask(sim, device)
         assert downloaded(device) == before
+
+
+@on_virtual_time
+async def test_a_keeper_whose_zstd_packs_other_bytes_changes_no_tile(monkeypatch):
+    async with network(
+        [INLAND] * 4, setup={"places": SPRAWL[:500]}, standing=default_layer(60)
+    ) as sim:
+        await filled(sim)
+        before = downloaded(sim.devices[3])
+        monkeypatch.setattr(part, "_LEVEL", 1)
+        await trio.sleep(65)
+        assert sim.devices[3].node.atlas_status().layers[0].age_s < 15
+        assert downloaded(sim.devices[3]) == before

@@ -3,11 +3,17 @@
 import pytest
 import trio
 
+from kdpnode.atlas.layers import region_key
 from kdpnode.errors import KdpError
+from kdpnode.geometry.grid import Square
+from kdpnode.schema import Query
+from kdpnode.sim.service import NAME
 from kdpnode.sim.tile_liars import HEAD_LIES, KEEPER_LIES, lie_as_head, lie_as_keeper
-from tests.support.atlases import INLAND, TOWN, default_layer, filled, keepers, place
+from kdpnode.wire.limits import REGION_LEVEL
+from kdpnode.wire.tiles import FindKeepers, Keepers
+from tests.support.atlases import INLAND, TOWN, cities, default_layer, filled, keepers, place
 from tests.support.audits import CHARTER, IN_TOWN, PERIOD_S, honest_story, liar_story
-from tests.support.simulated import ask, head, network, on_virtual_time
+from tests.support.simulated import ask, head, network, on_virtual_time, view
 
 
 @pytest.mark.parametrize("lie", KEEPER_LIES)
@@ -74,3 +80,24 @@ async def test_a_member_takes_no_tile_that_its_head_has_altered(lie):
         assert not any(tile.places for tile in member.node.cohort.atlas.store)
         old = next(device for device in sim.devices if device is not liar).node
         assert old.atlas_status().layers[0].age_s > 70  # It is not told that its tiles are new.
+
+
+@on_virtual_time
+async def test_a_head_cannot_make_itself_the_only_keeper_for_other_cohorts():
+    async with network([None] * 4, k=1, setup=IN_TOWN) as sim:
+        await sim.populate([cities(1)[0]] * 12)
+        key = region_key(sim.charter, NAME, Square.at(INLAND, REGION_LEVEL))
+        liar = head(sim, next(device for device in sim.devices if view(device).owns(key)))
+        liar.node.peers.handle(FindKeepers, lambda *_: Keepers((liar.node.peers.contact,)))
+        lie_as_keeper(liar, "adds")
+        liar.node.cohort.keeper._keepers = lambda key: [liar.id]
+        victim = next(device for device in sim.devices if head(sim, device) is not liar)
+
+        victim.node.move(INLAND)
+
+        assert (await ask(sim, victim, Query(within_m=5000))).features
+        assert any(supply._found.borrowed for supply in supplies(head(sim, victim)))
+
+
+def supplies(device):
+    return device.node.cohort.distributor.supplies.values()

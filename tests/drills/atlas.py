@@ -124,17 +124,19 @@ async def providers():
                 assert (await ask(sim, device, Query(nearest=3))).features
             boxes = asked_boxes(sim.service.requests)
             print(
-                f"{kind}: full in {took_s:.0f} s; {boxes.total()} requests for {len(boxes)} squares."
+                f"{kind}: full in {took_s:.0f} s; {boxes.total()} requests, {len(boxes)} squares."
             )
             assert head(sim, sim.devices[0]) is first_head
+
+
+def _summary(loads):
+    return f"Load: {statistics.mean(loads):.2f}, at most {max(loads):.2f}."
 
 
 async def honest_keepers(seeds=200):
     """Data that really changes, and nobody is accused."""
     loads = [(await audits.honest_story(seed, periods=6)).load for seed in range(seeds)]
-    print(
-        f"Nobody accused in {seeds} seeds. Load: {statistics.mean(loads):.2f}, at most {max(loads):.2f}."
-    )
+    print(f"Nobody accused in {seeds} seeds. {_summary(loads)}")
 
 
 async def lying_keepers(seeds=36):
@@ -145,8 +147,8 @@ async def lying_keepers(seeds=36):
     ]
     refreshes, loads = [each.refreshes_to_find for each in found], [each.load for each in found]
     print(
-        f"Found by the refresh of its first lie, the next, and so on: {sorted(Counter(refreshes).items())}. "
-        f"Load: {statistics.mean(loads):.2f}, at most {max(loads):.2f}."
+        f"Refreshes from the first lie until it is found, and in how many seeds: "
+        f"{sorted(Counter(refreshes).items())}. {_summary(loads)}"
     )
     assert max(refreshes) <= 3
 
