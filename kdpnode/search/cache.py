@@ -12,9 +12,9 @@ from kdpnode.tiles.part import Columns, unpack
 
 T = TypeVar("T")
 
-COLUMNS_BYTES = 40 << 20  # Enough to search 350,000 places by name.
-TEXT_BYTES = 4 << 20
-RESULTS_BYTES = 16 << 20
+COLUMNS_BYTES = 24 << 20  # Enough to search 350,000 places by name.
+TEXT_BYTES = 2 << 20
+RESULTS_BYTES = 12 << 20
 _ENTRY_BYTES = 600  # What Python needs for a key, an entry and a few small objects.
 
 

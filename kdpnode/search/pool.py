@@ -1,6 +1,6 @@
 """The places in some tiles that meet a query's conditions, side by side in one array."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ MAX_ANSWER_PLACES = 100_000
 MAX_ANSWER_BYTES = 32 << 20
 
 # The most that a search in a hurry takes on: about a millisecond's work of each kind.
+_QUICK_TILES = 2000
 _QUICK_PARTS = 64
 _QUICK_NEW_PARTS = 16
 _QUICK_PLACES = 2000
@@ -34,27 +35,24 @@ class Matches(NamedTuple):
     has_shapes: bool
 
 
-_NO_MATCHES = Matches(np.empty(0, np.intp), _NO_DISCS, False)
-
-
 class Source(NamedTuple):
     tile: int  # Its place in the pool's tiles.
     digest: bytes
 
 
-def sources_in(tiles: Sequence[HeldTile]) -> list[Source]:
+def sources_in(tiles: Sequence[HeldTile], skipped: Container[bytes] = ()) -> list[Source]:
     """List the parts. One that several tiles share counts as the newest tile's."""
-    newest: dict[bytes, int] = {}
-    for number, tile in enumerate(tiles):
-        for digest in tile.parts:
-            if digest not in newest or tile.fetched_at > tiles[newest[digest]].fetched_at:
-                newest[digest] = number
-    return [
-        Source(number, digest)
-        for number, tile in enumerate(tiles)
+    parts = [
+        (n, digest)
+        for n, tile in enumerate(tiles)
         for digest in tile.parts
-        if newest[digest] == number
+        if digest not in skipped
     ]
+    newest: dict[bytes, int] = {}
+    for number, digest in parts:
+        if digest not in newest or tiles[number].fetched_at > tiles[newest[digest]].fetched_at:
+            newest[digest] = number
+    return [Source(number, digest) for number, digest in parts if newest[digest] == number]
 
 
 class Pool:
@@ -65,18 +63,25 @@ class Pool:
         self.sources: list[Source] = []
         self.matches: list[Matches] = []
         self.has_shapes = False
-        if len(tiles) > _QUICK_PARTS:
+        # The parts known to have no match, which for a rare word is nearly all.
+        unmatched: frozenset[bytes] = cache.results.get(selector) or frozenset()
+        sources, found_empty = sources_in(tiles, unmatched), []
+        if len(sources) > _QUICK_PARTS or len(tiles) > _QUICK_TILES:
             cache.allow_slow_work()
-        for source in sources_in(tiles):
+        for source in sources:
             matches = cache.results.get((source.digest, selector))
             if matches is None:
-                if len(tiles) > _QUICK_NEW_PARTS:
+                if len(sources) > _QUICK_NEW_PARTS:
                     cache.allow_slow_work()
-                matches = self._match(source.digest)
-            if len(matches.rows):
-                self.sources.append(source)
-                self.matches.append(matches)
-                self.has_shapes |= matches.has_shapes
+                if (matches := self._match(source.digest)) is None:
+                    found_empty.append(source.digest)
+                    continue
+            self.sources.append(source)
+            self.matches.append(matches)
+            self.has_shapes |= matches.has_shapes
+        if found_empty:
+            unmatched = unmatched.union(found_empty)
+            cache.results.put(selector, unmatched, 64 * len(unmatched))
         self.starts = np.array([0, *accumulate(len(matches.rows) for matches in self.matches)])
         self.discs = np.concatenate([_NO_DISCS, *(each.discs for each in self.matches)], axis=1)
 
@@ -114,10 +119,10 @@ class Pool:
             self.cache.allow_slow_work()
         return found
 
-    def _match(self, digest: bytes) -> Matches:
+    def _match(self, digest: bytes) -> Matches | None:
         rows = self.selector.rows(self.cache, digest)
         if not len(rows):
-            return self.cache.results.put((digest, self.selector), _NO_MATCHES, 0)
+            return None
         discs = self.cache.columns(digest).discs
         if len(rows) < discs.shape[1]:
             discs = discs.take(rows, axis=1)

@@ -53,8 +53,10 @@ def outdated(tiles: Sequence[HeldTile], cache: PartCache) -> dict[Source, list[i
     if found is None:
         if len(tiles) > 16:
             cache.allow_slow_work()
-        found, searched = {}, set(sources_in(tiles))
-        for copies in _namesakes(tiles, cache):
+        found = {}
+        groups = list(_namesakes(tiles, cache))
+        searched = set(sources_in(tiles)) if groups else set()
+        for copies in groups:
             for old in _replaced(copies, searched, tiles, cache):
                 found.setdefault(old.source, []).append(old.row)
         cache.results.put(key, found, 8 * len(tiles) + 200 * len(found))

@@ -25,7 +25,6 @@ from tests.support.command import MIB, at_most, options, reporting, spread
 from tests.support.fleet import Line
 from tests.support.swarm import running_swarm
 from tests.support.tiled import Tiled
-from tests.support.waiting import wait_for
 
 RADIUS_M = 25_000
 KINDS = {"restaurant": 12, "cafe": 4, "fast_food": 4, "bank": 4, "school": 8, "pharmacy": 1}
@@ -124,7 +123,8 @@ def at_socket(places, table):
         files = "--places", folder / "places.geojson", "--devices", folder / "devices.csv"
         with running_swarm(folder / "swarm", *files, "-k", 1) as swarm:
             with swarm.client(0) as client:
-                wait_for(lambda: client.atlas().layers[0].state == "complete", 600)
+                while client.atlas().layers[0].state != "complete":
+                    time.sleep(1)
             line = Line(swarm.nodes[0]["socket"])
 
             def ask(query):
