@@ -53,9 +53,9 @@ def launcher_on(host):
         server.communicate()
 
 
-def start(folder, url, launchers, positions):
+def start(folder, url, k, launchers, positions):
     """Start the nodes on alternate sides, each told one earlier node's address."""
-    settings = NetworkSettings(providers=(ProviderSpec("places", "ogc", url),))
+    settings = NetworkSettings(k=k, providers=(ProviderSpec("places", "ogc", url),))
     network = create_network(folder / "network", settings, now=time.time())
     sides, addresses, rng = ([], []), [], Random(0)
     for index, position in enumerate(positions):
@@ -92,6 +92,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=120)
     parser.add_argument("--seconds", type=float, default=LONGEST_TIMEOUT_S + 30, help="of the cut")
+    parser.add_argument("-k", type=int, default=20)
     parser.add_argument("--dir", help="a new folder for homes and logs, which is kept")
     args = parser.parse_args()
     isolate()
@@ -102,7 +103,7 @@ def main():
         url = stack.enter_context(pygeoapi(table, HUB, max_items=10_000))
         hosts = internet.host(), internet.host()
         launchers = [stack.enter_context(launcher_on(host)) for host in hosts]
-        sides = start(folder, url, launchers, city.homes(args.nodes))
+        sides = start(folder, url, args.k, launchers, city.homes(args.nodes))
         everyone = [*sides[0], *sides[1]]
         report("started", everyone, judge.recovery(everyone, time.monotonic()), judge)
 
