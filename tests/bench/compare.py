@@ -1,178 +1,146 @@
-"""Time whole private queries against 20 bare lookups on OpenDHT and on kademlia.
+"""Time a default query against a local PostGIS, and a `paper` query against OpenDHT's 20 lookups.
 
-kdpnode runs one process a node with default settings, and is timed at its socket. Each DHT runs in
-one process, in one a core and in one a node, and each bar is its best figure in any of them.
-Times are median / 99th percentile.
+kdpnode runs one process a node, and is timed at its socket until the reply is parsed. The target
+is half the other's median in its best form. Times are median / 99th percentile.
 """
 
 import os
-from contextlib import contextmanager
-from pathlib import Path
+import time
+from contextlib import ExitStack
+from functools import partial
+from statistics import mean, median
 
-from kdpnode.swarm.folder import SwarmFolder
+import msgspec
+
 from tests.bench import measures
-from tests.support.command import at_most, options, percentile, pss_mib, reporting, spread, verdict
-from tests.support.faulty_provider import faulty_provider, status
-from tests.support.fleet import NEW_PLACE_M, PHARMACIES, RESTAURANTS, fleet_in, fleet_of
+from tests.bench.cities import city_of, dense_and_sparse, inner, middle
+from tests.support.command import at_most, options, reporting, spread
+from tests.support.fleet import PHARMACIES, RESTAURANTS, fleet_of
 
-SYSTEMS = ["opendht", "kademlia", "kdpnode"]
-FILTERS = {"pharmacies": PHARMACIES, "restaurants": RESTAURANTS}
-CAFES = {"filter": {"category": "cafe"}, "within_m": 1000}
-IN_FLIGHT = (2, 8, 32)  # Queries, or batches of lookups. Each system gets its best.
+BY_RADIUS = {"restaurants within 1 km": RESTAURANTS, "pharmacies within 1 km": PHARMACIES}
+BY_NEAREST = {
+    "10 nearest restaurants": {"filter": RESTAURANTS["filter"], "nearest": 10},
+    "3 nearest pharmacies": {"filter": PHARMACIES["filter"], "nearest": 3},
+}
+SMALL_K = 4  # The size of the network has no part in a default query.
+TURN = 10  # Queries that one side answers in a row.
+PAPER_STEP_M = 500
 LEAST_FOUND = 0.95
 
 
-def measure_layout(dht, name, args):
-    """Return the median, the 99th percentile and lookups a second, and all that in words."""
-    times_s = dht.times_s(args.seconds, args.pause_ms / 1000)
-    notes = [spread(times_s)]
-    if name == "opendht":
-        to_end_s = dht.times_s(args.seconds / 3, args.pause_ms / 1000, "get_all")
-        notes.append(f"searching to the end {spread(to_end_s)}")
-    rate = max(dht.lookups_per_s(args.seconds / 3, count) for count in IN_FLIGHT)
-    notes += [f"{rate:,.0f} lookups a second", f"{dht.pss_mib():.1f} MiB a node"]
-    notes.append(f"{dht.asked - dht.found} of {dht.asked:,} values missed")
-    assert dht.found >= LEAST_FOUND * dht.asked, f"{name} does not find its values: {notes[-1]}"
-    return (percentile(times_s, 0.5), percentile(times_s, 0.99), rate), "; ".join(notes)
+def in_turns(askers, queries, truth):
+    """Have each side answer each query once. Return their times, and the size of each answer.
+
+    Sides take short turns, so that a busy moment of the machine falls on all alike.
+    """
+    times_s, sizes = [[] for _ in askers], []
+    for start in range(0, len(queries), TURN):
+        turn, answers = queries[start : start + TURN], []
+        for ask, taken_s in zip(askers, times_s, strict=True):
+            for query in turn:
+                began = time.perf_counter()
+                answer = ask(query)
+                taken_s.append(time.perf_counter() - began)
+                answers.append((query, answer))
+        first = {}
+        for query, answer in answers:
+            truth.check(query, None, answer)
+            for feature in answer["features"]:
+                del feature["properties"]["distance_m"]
+                assert first.setdefault(feature["id"], feature) == feature, "the GeoJSON differs"
+            sizes.append(len(answer["features"]))
+    return times_s, sizes
 
 
-def measure_dht(name, nodes, args, scene, add):
-    """Return the best of each figure over the layouts that work."""
-    from tests.bench import dhts  # Only this needs the `bench` extra.
+def against_postgis(count, args, scene, table):
+    from tests.bench.postgis import FORMS, running_postgis  # Needs the `bench` extra.
 
-    kind, layouts = {"opendht": dhts.OpenDht, "kademlia": dhts.Kademlia}[name], []
+    places, spots = city_of(scene, count), dense_and_sparse(scene, 2 * args.samples)
+    with ExitStack() as stack:
+        fleet = stack.enter_context(fleet_of(scene.homes(SMALL_K), places, "-k", SMALL_K))
+        fleet.run(node := fleet.enrol(middle(scene)), middle(scene))
+        sessions, versions = stack.enter_context(running_postgis(places))
+        fleet.settle(300)
+        table.add(f"{count:,} places", versions, "", "", "")
+        line = stack.enter_context(fleet.line(node))
+        askers = [partial(parsed_answer, line), *(session.ask for session in sessions)]
+        for name, query in (BY_RADIUS | BY_NEAREST).items():
+            for kind, points in spots.items():
+                queries = [query | {"near": msgspec.to_builtins(point)} for point in points]
+                # Half the spots warm both sides up, and the other half are timed.
+                in_turns(askers, queries[: args.samples], fleet.truth)
+                (ours_s, *rest_s), sizes = in_turns(askers, queries[args.samples :], fleet.truth)
+                by_form = [(s.form, times_s) for s, times_s in zip(sessions, rest_s, strict=True)]
+                best = {f: min((t for of, t in by_form if of == f), key=median) for f in FORMS}
+                table.add(
+                    f"{count:,} places",
+                    f"{name}, {kind}: {mean(sizes):.0f} found",
+                    spread(ours_s),
+                    "; ".join(f"{form} {spread(times_s)}" for form, times_s in best.items()),
+                    at_most(ours_s, min(map(median, rest_s)) / 2),
+                )
+
+
+def parsed_answer(line, query):
+    return msgspec.json.decode(line.call("POST", "/v1/query", query))
+
+
+def opendht_times_s(nodes, args, scene, table):
+    """Return the times of the best layout."""
+    from tests.bench.dht import Broken, running_dht  # Needs the `bench` extra.
+
+    layouts = []
     for processes in sorted({min(count or nodes, nodes) for count in args.processes}):
         try:
-            with dhts.running_dht(kind, nodes, processes, scene.random) as dht:
-                figures, words = measure_layout(dht, name, args)
-            layouts.append(figures)
-        except dhts.Broken as error:
-            words = f"left out: {error}"
-        add(f"{name} in {processes} processes: 20 lookups", words)
-    assert layouts, f"{name} works in no layout"
-    medians_s, tails_s, rates = zip(*layouts, strict=True)
-    return min(medians_s), min(tails_s), max(rates)
+            with running_dht(nodes, processes, scene.random) as dht:
+                layouts.append(dht.times_s(args.seconds, measures.PAUSE_S))
+            assert dht.found >= LEAST_FOUND * dht.asked, "OpenDHT does not find its values"
+            result = f"{spread(layouts[-1])}; {dht.asked - dht.found} of {dht.asked:,} missed"
+        except Broken as error:
+            result = f"left out: {error}"
+        table.add(f"{nodes} nodes", f"OpenDHT in {processes} processes", "", result, "")
+    assert layouts, "OpenDHT works in no layout"
+    return min(layouts, key=median)
 
 
-def measure_groups(fleet, args, scene, best, add):
-    fresh_s, kept_s = measures.group_times_s(fleet, scene, "closed", args.samples)
-    bars_s = [best[name][0] / by for name, by in (("opendht", 1), ("kademlia", 5)) if name in best]
-    target = at_most(fresh_s, min(bars_s)) if bars_s else ""
-    add("no stand-in kept: socket, relay, all lookups and a refusal", spread(fresh_s), target)
-    add("the same with stand-ins kept", spread(kept_s))
-
-
-def measure_uncached(fleet, name, query, scene, add, *, together):
-    times_s, shares = measures.uncached(fleet, query, scene.random, together=together)
-    if shares:
-        figure = f"{spread(times_s)}; at most {max(shares):.2f} requests a probe"
-        add(f"no tile cached: {name}", figure, verdict("≤ 2 a probe", max(shares) <= 2))
-
-
-def measure_queries(fleet, args, scene, best, add):
-    bar = best.get("opendht")
-    for query in FILTERS.values():
-        fleet.ask_all(query)
-    with measures.stepping(fleet, scene, args.move_m):
-        for name, query in FILTERS.items():
-            before = len(fleet.swarm.provider_requests())
-            pause_s = args.pause_ms / 1000
-            times_s = measures.query_times_s(fleet, query, scene.random, args.seconds, pause_s)
-            fetched = len(fleet.swarm.provider_requests()) - before
-            target = at_most(times_s, bar[0] / 2, bar[1] / 2) if bar else ""
-            add(f"query: {name}", f"{spread(times_s)}; {fetched} tiles fetched meanwhile", target)
-        for name, query in FILTERS.items():
-            rate = max(
-                measures.queries_per_s(fleet, query, scene.random, args.seconds / 3, count)
-                for count in IN_FLIGHT
+def against_opendht(nodes, args, scene, table):
+    theirs_s = opendht_times_s(nodes, args, scene, table)
+    with fleet_of(scene.homes(nodes), scene.places, "--mechanism", "paper") as fleet:
+        for name, query in BY_RADIUS.items():
+            first_s = [fleet.timed(node, query)[0] for node in fleet.live]
+            table.add(
+                f"{nodes} nodes", f"`paper`: {name}, each node's first", spread(first_s), "", ""
             )
-            target = verdict(f"≥ {bar[2] / 10:,.0f}", rate >= bar[2] / 10) if bar else ""
-            add(f"queries a second: {name}", f"{rate:,.0f}", target)
-
-
-def measure_moves(fleet, args, scene, add):
-    for name, destination in {
-        f"of {NEW_PLACE_M} m": lambda node: scene.step(fleet.position(node), NEW_PLACE_M),
-        "across the city": lambda _: scene.anywhere(),
-    }.items():
-        times_s = measures.move_times_s(fleet, scene.random, destination, 5 * args.samples)
-        add(f"a move {name}, until both rings have it", spread(times_s), at_most(times_s, 0.01))
-
-
-def measure_joins(fleet, args, scene, add):
-    whole_s, listening_s = measures.join_times_s(fleet, scene, args.samples, forked=True)
-    add("first answer, from listening", spread(listening_s), at_most(listening_s, 0.25))
-    add("first answer, from the fork", spread(whole_s), at_most(whole_s, 0.25))
-    whole_s, _ = measures.join_times_s(fleet, scene, max(1, args.samples // 4), forked=False)
-    add("first answer, from typing `kdp run`", spread(whole_s))
-
-
-@contextmanager
-def kdpnode_swarm(nodes, args, scene):
-    if args.dir:
-        with fleet_in(args.dir, scene) as fleet:
-            yield fleet
-        return
-    with faulty_provider() as closed:
-        closed.respond = status(429, Retry_After=3600)
-        provider = f"closed=ogc:{closed.url}"
-        with fleet_of(scene.homes(nodes), scene.places, "--provider", provider) as fleet:
-            yield fleet
-
-
-def measure_kdpnode(nodes, args, scene, best, add):
-    # In this order, since whatever is asked stands, and weighs on all that follows.
-    with kdpnode_swarm(nodes, args, scene) as fleet:
-        if not args.dir:
-            add("`kdp swarm up`", f"{fleet.up_s:.1f} s")
-            if "groups" in args.rows:
-                measure_groups(fleet, args, scene, best, add)
-        for name, query in FILTERS.items():
-            measure_uncached(fleet, name, query, scene, add, together=False)
-        if "queries" in args.rows:
-            measure_queries(fleet, args, scene, best, add)
-        each_mib = pss_mib(fleet.pids) / len(fleet.pids)
-        add("PSS a node", f"{each_mib:.1f} MiB", verdict("≤ 15 MiB", each_mib <= 15))
-        if "moves" in args.rows:
-            measure_moves(fleet, args, scene, add)
-        if "joins" in args.rows:
-            measure_joins(fleet, args, scene, add)
-        if not args.dir:
-            measure_uncached(fleet, "cafes, all members at once", CAFES, scene, add, together=True)
+            with measures.stepping(fleet, scene, PAPER_STEP_M):
+                ours_s = measures.query_times_s(fleet, query, scene.random, args.seconds)
+            target = at_most(ours_s, median(theirs_s) / 2)
+            table.add(
+                f"{nodes} nodes", f"`paper`: {name}", spread(ours_s), spread(theirs_s), target
+            )
 
 
 def main():
-    rows = ["groups", "queries", "moves", "joins"]
-    parser = options(__doc__, limit_s=2400)
+    parser = options(__doc__, limit_s=1200)
     option = parser.add_argument
-    option("--nodes", type=int, nargs="+", default=[100, 500])
-    option("--only", nargs="+", choices=SYSTEMS, default=SYSTEMS)
-    option("--rows", nargs="+", choices=rows, default=rows, help="which of kdpnode's to measure")
-    option("--dir", type=Path, help="a running swarm, whose nodes get moved; it has no cold rows")
-    option("--seconds", type=float, default=12, help="for each series of queries or lookups")
-    option("--samples", type=int, default=20, help="joins and new groups; five times as many moves")
-    option("--pause-ms", type=float, default=1000 * measures.PAUSE_S, help="between timed queries")
-    option("--move-m", type=float, default=NEW_PLACE_M, help="a move's length; 0 crosses the city")
+    option(
+        "--counts", type=int, nargs="*", default=[35_000, 350_000], help="of places, for PostGIS"
+    )
+    option("--samples", type=int, default=200, help="spots for each query against PostGIS")
+    option("--nodes", type=int, nargs="*", default=[100, 500], help="for OpenDHT; more than 20")
+    option("--seconds", type=float, default=5, help="for each series of lookups or `paper` queries")
     option(
         "--processes",
         type=int,
         nargs="+",
         default=[1, os.cpu_count(), 0],
-        help="how many each DHT runs in; 0 is one a node",
+        help="how many OpenDHT runs in; 0 is one a node",
     )
     args = parser.parse_args()
-    if args.dir:
-        args.nodes = [len(SwarmFolder(args.dir).manifest().nodes)]
-    with reporting(args, "nodes", "measure", "result", "target") as (scene, table):
+    with reporting(args, "size", "measure", "kdpnode", "the other", "target") as (scene, table):
+        for count in args.counts:
+            against_postgis(count, args, inner(scene), table)
         for nodes in args.nodes:
-
-            def add(measure, result, target="", nodes=nodes):
-                table.add(nodes, measure, result, target)
-
-            peers = [name for name in SYSTEMS[:2] if name in args.only]
-            best = {name: measure_dht(name, nodes, args, scene, add) for name in peers}
-            if "kdpnode" in args.only:
-                measure_kdpnode(nodes, args, scene, best, add)
+            against_opendht(nodes, args, scene, table)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,23 @@
-"""Measure what many real processes cost, what one daemon costs, and how fast the commands are.
+"""Measure what many real processes cost with their atlases filled, and what one daemon costs.
 
 Times are median / 99th percentile. The traffic figures need Linux's `ss`.
 """
 
 import re
+import signal
 import subprocess
 import time
 from collections import Counter
 from statistics import median
 
 from tests.bench import measures
+from tests.bench.cities import city_of, inner, middle
 from tests.support.command import MIB, at_most, options, pss_mib, reporting, spread, verdict
 from tests.support.fleet import PHARMACIES, RESTAURANTS, fleet_of
 
 HEADER_BYTES = 52  # IPv4 and TCP with timestamps.
+NEAREST = {"filter": PHARMACIES["filter"], "nearest": 3}
+DAEMON_PEERS = 30
 
 
 def tcp_counters():
@@ -33,7 +37,7 @@ def traffic(seconds):
     """Return each process's bytes a second both ways: TLS records alone, and with headers."""
     began, before, latest = time.monotonic(), tcp_counters(), {}
     while (took_s := time.monotonic() - began) < seconds:
-        time.sleep(0.5)
+        time.sleep(2)
         latest |= tcp_counters()  # A connection's counts go when it closes.
     payload, packets = Counter(), Counter()
     for connection, (size, segments) in latest.items():
@@ -43,84 +47,97 @@ def traffic(seconds):
     return payload, payload + packets
 
 
-def holds_office(status):
-    offices = ("head", "heir", "relay")
-    return any(
-        ring.get(name) == status["id"] for ring in status["rings"].values() for name in offices
-    )
+def role_of(status):
+    rings = status["rings"]
+    if status["atlas"]["keeper"]["regions"]:
+        return "keeper"
+    if rings["cohort"]["head"] == status["id"]:
+        return "cohort's head"
+    if rings["place"]["head"] == status["id"]:
+        return "place head"
+    return "heir" if any(ring["heir"] == status["id"] for ring in rings.values()) else "member"
 
 
-def add_pss(fleet, when, add):
-    each_mib = pss_mib(fleet.pids) / len(fleet.pids)
-    add(f"PSS a node, {when}", f"{each_mib:.1f} MiB", verdict("≤ 12 MiB", each_mib <= 12))
+def atlas_of(fleet, node):
+    [layer] = fleet.status(node)["atlas"]["layers"]
+    size = f"{layer['size_bytes'] / MIB:.1f} MiB"
+    return f"{layer['places']:,} places in {layer['tiles']} tiles, {size}"
 
 
 def measure_swarm(fleet, args, scene, add):
-    """Return the median query."""
-    add("ready", f"{fleet.up_s:.1f} s", verdict("≤ 90 s", fleet.up_s <= 90))
-    add_pss(fleet, "when ready", add)
-    fleet.ask_all(PHARMACIES)
-    fleet.ask_all(RESTAURANTS)
-    with measures.stepping(fleet, scene):
-        times_s = measures.query_times_s(fleet, RESTAURANTS, scene.random, args.seconds)
-    add("query: restaurants, with 2% a second moving", spread(times_s))
+    add("ready, with atlases filled", f"{fleet.up_s:.1f} s", verdict("≤ 90 s", fleet.up_s <= 90))
+    add("CPU until then, a node", f"{fleet.cpu_s() / len(fleet.live):.3f} s")
+    add("the first node's atlas", atlas_of(fleet, 0))
+    add("requests to the provider", len(fleet.swarm.provider_requests()))
+    add("a node's first query", spread([fleet.timed(n, RESTAURANTS)[0] for n in fleet.live]))
+    fleet.ask_all(NEAREST)
+    each_mib = pss_mib(fleet.pids) / len(fleet.pids)
+    add("PSS a node, once all have asked", f"{each_mib:.1f} MiB", verdict("≤ 14", each_mib <= 14))
+
     time.sleep(args.idle_s / 4)
     began, before_s = time.monotonic(), fleet.cpu_s()
-    time.sleep(args.idle_s)
+    payload, wire = traffic(args.idle_s)
     cores = (fleet.cpu_s() - before_s) / (time.monotonic() - began)
     add("idle CPU, all nodes", f"{cores:.3f} cores", verdict("< 0.5", cores < 0.5))
-    add_pss(fleet, "after all that", add)
-    return median(times_s)
-
-
-def measure_daemon(fleet, args, scene, add):
-    node = fleet.enrol(point := scene.anywhere())
-    fleet.run(node, point)
-    for name, query in {"status": None, "query": RESTAURANTS}.items():
-        fleet.settle()
-        times_s = [measures.command_s(fleet, node, query) for _ in range(args.samples)]
-        add(f"`kdp {name}`, whole process", spread(times_s), at_most(times_s, 0.15))
-    time.sleep(args.idle_s / 4)
-    payload, wire = traffic(args.idle_s)
-    rss_mib = fleet.processes[node].memory_info().rss / MIB
-    add("`kdp run`: RSS", f"{rss_mib:.1f} MiB", verdict("≤ 60 MiB", rss_mib <= 60))
-    officers = {each for each in fleet.live if holds_office(fleet.status(each))}
-    for name, nodes in {
-        f"that daemon, {'in office' if node in officers else 'a plain member'}": {node},
-        "plain members": set(fleet.live) - officers,
-        "heads, heirs and relays": officers,
-    }.items():
-        pids = [fleet.processes[each].pid for each in nodes]
+    roles = {process.pid: role_of(fleet.status(n)) for n, process in fleet.processes.items()}
+    for role in sorted(set(roles.values())):
+        pids = [pid for pid in roles if roles[pid] == role]
         rates = [payload[pid] for pid in pids]
         figure = f"median {median(rates):.0f}, most {max(rates):.0f}; "
         figure += f"median {median(wire[pid] for pid in pids):.0f} with TCP/IP headers"
-        target = "" if nodes & officers else verdict("median < 100", median(rates) < 100)
-        add(f"idle bytes a second, in and out: {name}", figure, target)
+        add(f"idle bytes a second, in and out: {role} ({len(pids)})", figure)
+
+    with measures.stepping(fleet, scene):
+        times_s = measures.query_times_s(fleet, RESTAURANTS, scene.random, args.seconds)
+    add("a query, with 2% a second moving 5 km", spread(times_s))
+
+
+def measure_daemon(fleet, args, scene, add):
+    node, home = fleet.enrol(point := middle(scene)), fleet.homes[-1]
+    first_s = measures.first_answer_s(fleet, node, RESTAURANTS, point)
+    add("a new device: from `kdp run` to the first answer", f"{1000 * first_s:.0f} ms")
+    fleet.settle()
+    add("its atlas", atlas_of(fleet, node))
+    for _ in range(100):
+        for query in (RESTAURANTS, NEAREST):
+            spot = scene.anywhere()
+            fleet.ask(node, query | {"near": {"lat": spot.lat, "lon": spot.lon}})
+    rss_mib = fleet.processes[node].memory_info().rss / MIB
+    add(
+        f"RSS after 200 queries all over the city, as {role_of(fleet.status(node))}",
+        f"{rss_mib:.1f} MiB",
+        verdict("≤ 65", rss_mib <= 65),
+    )
+    words = "query", "category=restaurant"
+    times_s = [measures.timed(measures.command, home, *words)[0] for _ in range(args.samples)]
+    add("`kdp query`, whole process", spread(times_s), at_most(times_s, 0.1))
+
+    times_s = []
+    for _ in range(max(1, args.samples // 3)):
+        fleet.stop([node], signal.SIGTERM)
+        times_s.append(measures.first_answer_s(fleet, node, RESTAURANTS))
+        fleet.settle()
+    add("with that atlas: from `kdp run` to an answer", spread(times_s), at_most(times_s, 0.5))
 
 
 def main():
     parser = options(__doc__, limit_s=1200)
-    parser.add_argument("--nodes", type=int, nargs="+", default=[100, 1000])
-    parser.add_argument("--seconds", type=float, default=12, help="of timed queries")
-    parser.add_argument("--idle-s", type=float, default=60, help="for each measure of idling")
-    parser.add_argument("--samples", type=int, default=30, help="runs of each command")
+    parser.add_argument("--nodes", type=int, nargs="*", default=[1000])
+    parser.add_argument("--count", type=int, default=35_000, help="of places, for the one daemon")
+    parser.add_argument("--seconds", type=float, default=5, help="of timed queries")
+    parser.add_argument("--idle-s", type=float, default=60, help="the slowest timer's period")
+    parser.add_argument("--samples", type=int, default=21, help="a third as many for restarts")
     args = parser.parse_args()
     with reporting(args, "nodes", "measure", "result", "target") as (scene, table):
-        first_s = None
+
+        def adder(size):
+            return lambda measure, result, target="": table.add(size, measure, result, target)
+
+        with fleet_of(scene.homes(DAEMON_PEERS), city_of(scene, args.count)) as fleet:
+            measure_daemon(fleet, args, inner(scene), adder("one daemon"))
         for nodes in args.nodes:
-
-            def add(measure, result, target="", nodes=nodes):
-                table.add(nodes, measure, result, target)
-
             with fleet_of(scene.homes(nodes), scene.places) as fleet:
-                median_s = measure_swarm(fleet, args, scene, add)
-                if first_s:
-                    ratio = median_s / first_s
-                    target = verdict("≤ 1.5", ratio <= 1.5)
-                    add(f"median query against that at {args.nodes[0]}", f"{ratio:.2f}", target)
-                else:
-                    first_s = median_s
-                    measure_daemon(fleet, args, scene, add)
+                measure_swarm(fleet, args, scene, adder(nodes))
 
 
 if __name__ == "__main__":

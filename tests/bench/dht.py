@@ -1,29 +1,24 @@
-"""Run OpenDHT and kademlia on loopback, and time 20 concurrent lookups from one node.
+"""Run OpenDHT on loopback, and time 20 concurrent lookups from one node.
 
-Every doubt goes their way. They are timed inside their own process, with no socket to cross and
-nothing encrypted. Their values never change, a lookup ends at its first value, both have a 4 MiB
-receive buffer, and OpenDHT has no rate limit.
+Every doubt goes its way. It is timed inside its own process, with no socket to cross and nothing
+encrypted. Its values never change, a lookup ends at its first value, and it has a 4 MiB receive
+buffer and no rate limit.
 """
 
-import asyncio
-import logging
 import os
 import socket
 import threading
 import time
 from contextlib import contextmanager, suppress
-from functools import partial
-from multiprocessing.connection import wait
 
 import opendht
 import psutil
-from kademlia.network import Server
 
-from tests.support.command import pss_mib
 from tests.support.fleet import FORK
 
 HOST = "127.0.0.1"
 LOOKUPS = 20
+KEYS = [f"key {number}" for number in range(200)]
 BUFFER_BYTES = 4 << 20
 PATIENCE_S = 10
 POPULATE_S = 150  # A layout that takes longer to come up has stalled.
@@ -41,8 +36,6 @@ def value_of(key):
 class OpenDht:
     """Each operation calls `done` once, from the node's own thread, with whether it worked."""
 
-    keys = 200
-
     def __init__(self):
         self._nodes = []
 
@@ -54,9 +47,6 @@ class OpenDht:
         node.run(port=0, ipv4=HOST, config=config)  # No IPv6, no proxy and no bootstrap.
         self._nodes.append(node)
         return node.getBound().getPort()
-
-    def soon(self, work):
-        work()
 
     def join(self, node, port, done):
         self._nodes[node].ping(opendht.SockAddr.resolve(HOST, str(port))[0], done)
@@ -76,60 +66,15 @@ class OpenDht:
 
         self._nodes[node].get(opendht.InfoHash.get(key), on_value, lambda *_: found or done(False))
 
-    def get_all(self, node, key, done):
-        """Search to the end, as the library's blocking `get` does."""
-        found = []
-        self._nodes[node].get(
-            opendht.InfoHash.get(key),
-            lambda value: found.append(value.data) or True,
-            lambda *_: done(value_of(key) in found),
-        )
 
-
-class Kademlia:
-    # A node offers its values again to each contact that its table has no room for. With 200
-    # values, 500 nodes drown in that.
-    keys = 2 * LOOKUPS
-
-    def __init__(self):
-        self._nodes, self._tasks = [], set()
-        logging.disable()  # Misses are counted anyway.
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
-
-    def add(self):
-        node = Server()
-        asyncio.run_coroutine_threadsafe(node.listen(0, HOST), self._loop).result()
-        self._nodes.append(node)
-        return node.transport.get_extra_info("sockname")[1]
-
-    def soon(self, work):
-        self._loop.call_soon_threadsafe(work)
-
-    def join(self, node, port, done):
-        self._start(self._nodes[node].bootstrap([(HOST, port)]), lambda met: done(bool(met)))
-
-    def put(self, node, key, done):
-        self._start(self._nodes[node].set(key, value_of(key)), done)
-
-    def get(self, node, key, done):
-        self._start(self._nodes[node].get(key), lambda value: done(value == value_of(key)))
-
-    def _start(self, coroutine, done):
-        task = self._loop.create_task(coroutine)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: done(task.result()))
-
-
-def _host(kind, count, pipe, inherited):
+def _host(count, pipe, inherited):
     """Run `count` nodes until the pipe closes. An order is a batch of concurrent operations."""
     for other in inherited:
         other.close()
-    dht, lock = kind(), threading.Lock()
+    dht, lock = OpenDht(), threading.Lock()
     ports = [dht.add() for _ in range(count)]
     for bound in psutil.Process().net_connections("inet"):
-        assert bound.laddr.ip == HOST, f"{kind.__name__} listens beyond loopback"
+        assert bound.laddr.ip == HOST, "OpenDHT listens beyond loopback"
         with socket.socket(fileno=os.dup(bound.fd)) as duplicate:
             duplicate.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
     pipe.send(ports)
@@ -154,8 +99,8 @@ def _host(kind, count, pipe, inherited):
 
     with suppress(EOFError, ConnectionError):
         while True:
-            dht.soon(partial(carry_out, *pipe.recv()))
-            # An OpenDHT lookup now and then never calls back. It counts as a miss.
+            carry_out(*pipe.recv())
+            # A lookup now and then never calls back. It counts as a miss.
             if not pipe.poll(PATIENCE_S):
                 with lock:
                     for began in list(unfinished):
@@ -164,10 +109,9 @@ def _host(kind, count, pipe, inherited):
 
 
 class Dht:
-    def __init__(self, random, keys):
+    def __init__(self, random):
         self._random = random
         self.workers, self.nodes = [], []  # A node is its pipe, its index there, and its port.
-        self.keys = [f"key {number}" for number in range(keys)]
         self.asked = self.found = 0
         self._stalled_at = time.monotonic() + POPULATE_S
 
@@ -184,21 +128,21 @@ class Dht:
             self._insist(node, "join", port)
             self.call(node, "get", [f"nothing {count}"])  # Makes it known beyond its contact.
         time.sleep(SETTLE_S)
-        for key in self.keys:
+        for key in KEYS:
             self._insist(self._random.choice(self.nodes), "put", key)
         for node in self.nodes:  # As kdpnode's nodes each ask before they are timed.
-            self.call(node, "get", self._random.sample(self.keys, LOOKUPS))
+            self.call(node, "get", self._random.sample(KEYS, LOOKUPS))
 
     def _insist(self, node, operation, argument):
         if not any(self.call(node, operation, [argument])[1] for _ in range(3)):
             raise Broken(f"a {operation} failed three times")
 
-    def times_s(self, seconds, pause_s, operation="get"):
+    def times_s(self, seconds, pause_s):
         """Time batches of lookups from random nodes, one at a time, if they find all."""
         times_s, end = [], time.monotonic() + seconds
         while time.monotonic() < end:
             missed = self.asked - self.found
-            took_s = self._collect(self._order(operation))
+            took_s = self._collect(self._order())
             if self.asked - self.found == missed:
                 times_s.append(took_s)
             # A search goes on after its first value, and would slow the next batch.
@@ -207,28 +151,11 @@ class Dht:
             raise Broken("no batch found all its values")
         return times_s
 
-    def lookups_per_s(self, seconds, batches):
-        """Keep this many batches in flight, and count the values found in time."""
-        busy = [self._order("get") for _ in range(batches)]
-        before, began = self.found, time.monotonic()
-        while (took_s := time.monotonic() - began) < seconds:
-            for pipe in wait(set(busy), 0.1):
-                self._collect(pipe)
-                busy.remove(pipe)
-                busy.append(self._order("get"))
-        rate = (self.found - before) / took_s
-        for pipe in busy:
-            self._collect(pipe)
-        return rate
-
-    def pss_mib(self):
-        return pss_mib(worker.pid for worker in self.workers) / len(self.nodes)
-
-    def _order(self, operation):
-        # The nodes are shuffled, and take turns so that no two batches compete within one.
+    def _order(self):
+        # The nodes are shuffled, and take turns.
         self.nodes.append(self.nodes.pop(0))
         pipe, index, _ = self.nodes[-1]
-        pipe.send((operation, index, self._random.sample(self.keys, LOOKUPS)))
+        pipe.send(("get", index, self._random.sample(KEYS, LOOKUPS)))
         return pipe
 
     def _collect(self, pipe):
@@ -239,14 +166,14 @@ class Dht:
 
 
 @contextmanager
-def running_dht(kind, nodes, processes, random):
-    dht, pipes = Dht(random, kind.keys), []
+def running_dht(nodes, processes, random):
+    dht, pipes = Dht(random), []
     try:
         for number in range(processes):
             ours, theirs = FORK.Pipe()
             pipes.append(ours)
             count = len(range(number, nodes, processes))
-            worker = FORK.Process(target=_host, args=(kind, count, theirs, pipes), daemon=True)
+            worker = FORK.Process(target=_host, args=(count, theirs, pipes), daemon=True)
             worker.start()
             dht.workers.append(worker)
             theirs.close()
