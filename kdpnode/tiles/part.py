@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,6 +15,7 @@ from kdpnode.geometry.shapes import bounding_box
 from kdpnode.geometry.vectors import Floats, unit_vectors
 from kdpnode.tiles.index import Index, StoredIndex, build_index
 from kdpnode.tiles.lines import MAX_VALUES, check_depth, check_size, feature_of, stubs_of
+from kdpnode.tiles.plain import is_plain
 from kdpnode.wire.limits import MAX_PART_BYTES
 
 MAGIC = b"KDPT\x01"  # The last byte is the format's version.
@@ -94,10 +96,10 @@ def check(part: bytes) -> None:
     places = columns.discs.shape[1]
     if text.count(b"\n") != places or (places > 1 and len(text) > MAX_TEXT_BYTES):
         raise DamagedTile("a tile's features do not match its columns")
-    stubs = stubs_of(text)
+    stubs, small = stubs_of(text), len(text) <= MAX_TEXT_BYTES
     del text
     try:
-        for stub in stubs:
+        for stub in filterfalse(is_plain, stubs) if small else stubs:
             check_size(stub, spare=len(b',"distance_m":'))
             stub.decode()  # Parsing skips unknown members without looking at their text.
             feature = feature_of(stub)

@@ -11,10 +11,13 @@ import zstandard
 
 from kdpnode.errors import ProviderFailed
 from kdpnode.geometry.grid import Square
+from kdpnode.geometry.shapes import bounding_box
 from kdpnode.geometry.sphere import Point, travel
 from kdpnode.search.tile_set import HeldTile, PartCache, TileSet
 from kdpnode.tiles.cut import PART_BYTES, cut
+from kdpnode.tiles.lines import encode_line, feature_of, stubs_of
 from kdpnode.tiles.part import MAGIC, DamagedTile, check, features
+from kdpnode.tiles.plain import is_plain
 from tests.support.tiled import CORNER, Tiled, any_places, point_place, somewhere
 
 SQUARE = Square.at(travel(CORNER, 1, 10), 9)
@@ -115,6 +118,32 @@ def test_whatever_passes_the_check_can_be_searched():
             tiled.set.categories("any", MIDDLE, None)
             msgspec.json.encode(tiled.set.in_box(None, 0, 10))
     assert passed > 40
+
+
+def test_the_quick_check_passes_nothing_that_the_full_one_refuses():
+    random, outcomes = Random(3), []
+    lines = [encode_line(place) for place in any_places(random, MIDDLE, "unique")]
+    scraps = [
+        b"",
+        b"1e999",
+        b"true",
+        b"[]",
+        b"999",
+        b"\\ud800",
+        b"\xff",
+        b'"a":',
+        *b'{ } [ ] " , -'.split(),
+    ]
+    for _ in range(10_000):
+        line = random.choice(lines)
+        at = random.randrange(len(line))
+        line = line[:at] + random.choice(scraps) + line[at + random.choice([0, 1, 2, 10]) :]
+        [stub] = stubs_of(line + b"\n")
+        outcomes.append(is_plain(stub))
+        if outcomes[-1]:
+            stub.decode()
+            bounding_box(feature_of(stub).geometry)
+    assert 500 < sum(outcomes) < 9000
 
 
 def with_text(text):
