@@ -57,7 +57,8 @@ class Lookup:
 
     async def _fan_out(self, view: View, request: Find) -> list[Found]:
         """Send each key to the closest cluster that starts at or before it, or the next closest."""
-        known = {clockwise(view.start, p.start): p for p in (*view.fingers, *view.successors)}
+        pointers = view.predecessor, *view.fingers, *view.successors
+        known = {clockwise(view.start, p.start): p for p in pointers if p}
         places = sorted(known)
         routes: dict[int, list[bytes]] = {}
         for key in request.keys:

@@ -3,7 +3,6 @@
 It is not private. Peers see the position, and the stand-ins circle it.
 """
 
-from collections.abc import Container, Iterable
 from contextlib import suppress
 from functools import partial
 from math import sqrt
@@ -24,15 +23,14 @@ from kdpnode.errors import (
 )
 from kdpnode.geometry.grid import Square
 from kdpnode.geometry.noise import noised
-from kdpnode.geometry.sphere import METRES_PER_DEGREE, Point, distance_m
+from kdpnode.geometry.sphere import Point
 from kdpnode.identity.certificates import Credential
-from kdpnode.overlay.keys import key_before
 from kdpnode.privacy.anchor import margin_m
 from kdpnode.privacy.gate import QUERIES_IN_FLIGHT, QUERIES_PER_S, QUERY_BURST, Gate
 from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.paper_tiles import ReceivedTiles
-from kdpnode.privacy.rules import anchors_of
 from kdpnode.privacy.search import Group, HeadSearch, probe_for, squares_for
+from kdpnode.privacy.spans import Span, Survey
 from kdpnode.privacy.utpp import cell_side_m, place_key
 from kdpnode.schema import MAX_WITHIN_M, Query, ShownProbe
 from kdpnode.search.scope import can_answer
@@ -77,9 +75,9 @@ class Paper:
     async def obstacle(self) -> KdpError | None:
         with trio.move_on_after(CENSUS_S):
             try:
-                span = [self._cluster()]
+                survey, span = Survey(self.ring), Span(self._cluster(), self._position())
                 while not self._enough(span):
-                    await self.widen([span])
+                    await survey.widen([span])
             except KdpError as error:
                 return error
             return None
@@ -104,15 +102,13 @@ class Paper:
 
     async def _ask_once(self, query: Query, search: Search[T]) -> Reading[T]:
         """Form a group, and have the place head fetch under it. `nearest` widens step by step."""
-        charter, position = self.context.charter(), self.position
+        charter = self.context.charter()
         name = LayerName(charter.provider(query.provider).name, tuple(sorted(query.filter.items())))
         source = self._source(name)
         if not can_answer(source.spec.kind, name.selection, query):
             raise BadInput(f"provider {name.provider} needs a KEY=VALUE pair for such a query")
         self._cluster()
-        if position is None:
-            raise NoPosition("the position went stale during the query")
-        group = await self.group(position)
+        group = await self.group(position := self._position())
         within_m = source.distance_m(query.within_m or MAX_WITHIN_M)
         widest_m = next(step for step in RADIUS_SCALE_M if step >= within_m)
         steps = [step for step in WIDENING_M if query.nearest and step < widest_m]
@@ -142,6 +138,11 @@ class Paper:
             raise Declined("the charter has no such provider")
         return source
 
+    def _position(self) -> Point:
+        if self.position is None:
+            raise NoPosition("the position went stale during the query")
+        return self.position
+
     def _cluster(self) -> View:
         state = self.ring.state
         if state.view is None or not state.current:
@@ -154,21 +155,21 @@ class Paper:
         radius_m, margin = self._noise_radius_m(), margin_m(charter.privacy_radius_m)
         group: list[NoisePoint] = []
         used, reach_m = {self.context.peers.me.id}, charter.reach_m
-        spans: dict[bytes, list[View]] = {}  # The clusters searched round each owner.
+        survey = Survey(self.ring)
+        spans: dict[bytes, Span] = {}  # The clusters searched round each owner.
         while missing := charter.k - len(group):
-            await self.widen([span for span in spans.values() if not _is_whole_ring(span)])
             points = [
                 noised(position, radius_m, random.random(), random.random()) for _ in range(missing)
             ]
-            keys = [place_key(point) for point in points]
-            owners = await self.ring.owners(keys)
-            for point, key in zip(points, keys, strict=True):
-                span = spans.setdefault(owners[key].start, [owners[key]])
-                self._enough(span)
-                peers = (peer for view in span for peer in anchors_of(view.members).items())
-                if found := nearest_peer(point, peers, reach_m, used):
+            owners = await survey.widen(list(spans.values()), list(map(place_key, points)))
+            for point, owner in zip(points, owners, strict=True):
+                if owner.start not in spans:
+                    spans[owner.start] = Span(owner, position)
+                if found := spans[owner.start].nearest(point, reach_m, used):
                     used.add(found[0])
                     group.append(NoisePoint(point, margin, found[1]))
+            for span in spans.values():
+                self._enough(span)
             reach_m *= 2
         return tuple(group)
 
@@ -178,18 +179,10 @@ class Paper:
         side_m = cell_side_m(listed.seat[0]) if listed and listed.seat else radius_m
         return max(radius_m - sqrt(2) * side_m, radius_m / 2)
 
-    async def widen(self, spans: list[list[View]]) -> None:
-        """Add to each run of neighbouring clusters the next one on either side."""
-        edges = [(key_before(span[0].start), span[-1].end) for span in spans]
-        owners = await self.ring.owners([key for pair in edges for key in pair])
-        for span, (below, above) in zip(spans, edges, strict=True):
-            span[:] = [owners[below], *span, owners[above]]
-
-    def _enough(self, span: list[View]) -> bool:
+    def _enough(self, span: Span) -> bool:
         """Whether the span holds k other peers. Raise if it is the whole ring and does not."""
-        me, k = self.context.peers.me.id, self.context.charter().k
-        count = len({m.id for view in span for m in view.members if m.placed and m.id != me})
-        if count < k and _is_whole_ring(span):
+        count, k = len(span.anchors.keys() - {self.context.peers.me.id}), self.context.charter().k
+        if count < k and span.is_whole_ring:
             raise TooFewPeers(f"only {count} other peers have a position, and a query needs {k}")
         return count >= k
 
@@ -197,20 +190,3 @@ class Paper:
         with self._gate.admit(sender.id):
             source, reach_m = self._source(request.layer), self.context.charter().reach_m
             return await self.search.outcome(source, request.group, request.radius_m, reach_m)
-
-
-def _is_whole_ring(span: list[View]) -> bool:
-    """Whether the run has met itself."""
-    return span[0].alone or len({view.start for view in span}) < len(span)
-
-
-def nearest_peer(
-    point: Point, peers: Iterable[tuple[bytes, Point]], reach_m: float, used: Container[object]
-) -> tuple[bytes, Point] | None:
-    best, best_m = None, reach_m
-    for peer, anchor in peers:
-        # Latitude alone rules most out, for a tenth of the cost.
-        near = abs(anchor.lat - point.lat) * METRES_PER_DEGREE < best_m
-        if near and peer not in used and (gap_m := distance_m(point, anchor)) < best_m:
-            best, best_m = (peer, anchor), gap_m
-    return best
