@@ -6,6 +6,7 @@ from kdpnode.geometry.sphere import Point
 from kdpnode.sim.liars import Usurper, inflate_crowd
 from kdpnode.sim.network import AccessLink
 from kdpnode.sim.simulation import Device, Simulation
+from kdpnode.sim.tile_liars import HEAD_LIES, lie_as_head
 
 SLOW_LINK = AccessLink(0.15, 1e6, 1e6)
 
@@ -74,6 +75,7 @@ class Faults:
             self._sever,
             self._forge_views,
             self._inflate_crowds,
+            self._alter_tiles,
         ]
 
     async def _kill(self) -> None:
@@ -148,8 +150,15 @@ class Faults:
             self.liars.append(liar)
             liar.life.start_soon(Usurper(liar.node, lambda: victims, self._random).run)
 
+    def _cohort_heads(self) -> list[Device]:
+        return [d for d in self._sim.live if d.node.cohort and d.node.cohort.ring.state.headed]
+
+    async def _alter_tiles(self) -> None:
+        for liar in self.some(self._cohort_heads(), 2):
+            self.liars.append(liar)
+            lie_as_head(liar, self._random.choice(HEAD_LIES))
+
     async def _inflate_crowds(self) -> None:
-        heads = [d for d in self._sim.live if d.node.cohort and d.node.cohort.ring.state.headed]
-        for liar in self.some(heads, 2):
+        for liar in self.some(self._cohort_heads(), 2):
             self.liars.append(liar)
             liar.life.start_soon(inflate_crowd, liar.node, liar.identity, self._random)

@@ -41,6 +41,10 @@ def _no_score(name: str, run: SystemResult | Shifts) -> str:
     )
 
 
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
 def _percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.095 else f"{100 * share:.2g}%"
 
@@ -52,7 +56,7 @@ def _naming(results: Results) -> Iterator[str]:
         alike.setdefault(_percent(risk), []).append(name)
     if alike:
         after = "one query" if results.hours == 1 else f"{results.hours} linked queries"
-        risks = "; ".join(f"{risk} for {', '.join(names)}" for risk, names in alike.items())
+        risks = "; ".join(f"{risk} for {_listed(names)}" for risk, names in alike.items())
         yield (
             f"After {after}, the chance that the provider names the asker is {risks}. "
             f"A blind guess has {_percent(1 / results.users)}."
@@ -81,8 +85,11 @@ def _places(results: Results) -> Iterator[str]:
             f"it is {worst.error_m.value:,.0f} m off at the median."
         )
     if results.tracks:
-        shares = (f"{each.observer} {_percent(each.near.value)}" for each in results.tracks)
-        yield f"Of the others' hours, this share is put within 2 km: by {', by '.join(shares)}."
+        shares = (f"{_percent(each.near.value)} for {each.observer}" for each in results.tracks)
+        yield (
+            "The share of the time for which a curious peer knows where another user is, to 2 km, "
+            f"is {_listed(list(shares))}."
+        )
     if results.membership:
         best = max(results.membership, key=lambda each: each.auc.value)
         yield (
@@ -99,7 +106,7 @@ def break_even(results: Results) -> Iterator[str]:
             parts = []
             for measure, unit in (("bytes", "bytes"), ("requests", "provider requests")):
                 still, driving = (_cheaper(atlas, rival, way, measure) for way in WAYS)
-                ways = still if still == driving else f"{still} if still, and {driving} if driving"
+                ways = still if still == driving else f"{still} (driving: {driving})"
                 parts.append(f"in {unit} it is {ways}")
             yield f"The atlas beside {title(name)}: {'; '.join(parts)}."
 
@@ -127,4 +134,4 @@ def _verdicts(results: Results) -> Iterator[str]:
                 "too short": "is too short for",
             }
             found = [f"{words[verdict]} {count}" for verdict, count in counts.most_common()]
-            yield f"Of {whose}, this run {', '.join(found)}."
+            yield f"Of {whose}, this run {_listed(found)}."
