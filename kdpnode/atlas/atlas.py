@@ -106,7 +106,7 @@ class Atlas:
         if report is not None:
             self.troubles = report.troubles
         taken = [m for m in manifests if self._is_in_reach(m) and self._is_vouched_for(m)]
-        if [each for each in taken if self._offered[each.layer].add(each)]:
+        if [each for each in taken if self._offered[each.layer].add(each)] or report is not None:
             self._replan()
         self.changed.fire()
 
@@ -161,6 +161,8 @@ class Atlas:
             tiles = [step.manifest for step in steps]
             parts = {p for tile in tiles for p in tile.parts if not self.store.has(p.digest)}
             size = 0 if any(step.inner for step in steps) else sum(p.size_bytes for p in parts)
+            if size and not self.subscription.caught_up:
+                continue  # Nearer tiles may yet be offered, and need the hour's budget.
             if size and not self._may_take(size):
                 self.throttled = True
                 continue

@@ -59,7 +59,7 @@ class Requests:
         period_s, sign = layer.least_period_s(), self._region.context.signatures.signed
         signed = [sign(replace(m, fresh_s=max(m.fresh_s, period_s))) for m in tiles.manifests]
         with trio.CancelScope(shield=True):  # What has arrived is kept.
-            await self._region.store.add(signed, tiles.parts)
+            await self._region.store.add(signed, tiles.parts, from_peer=False)
         self._last_replies.pop((layer.source.key, square), None)
         if tiles.validator:
             self._last_replies[layer.source.key, square] = tiles.validator, signed

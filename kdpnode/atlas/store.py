@@ -18,7 +18,7 @@ from kdpnode.atlas.signatures import Signatures
 from kdpnode.errors import KdpError
 from kdpnode.storage.folder import Folder
 from kdpnode.tasks import Offload
-from kdpnode.tiles.part import DamagedTile, digest
+from kdpnode.tiles.part import DamagedTile, check, digest
 from kdpnode.wire.codec import ProtocolError, Record, pack, unpack
 from kdpnode.wire.tiles import Manifest
 
@@ -83,8 +83,13 @@ class TileStore:
                 return data
         raise DamagedTile("a stored tile is damaged")
 
-    async def add(self, manifests: Sequence[Manifest], parts: Mapping[bytes, bytes]) -> None:
-        """Store parts, and then each manifest whose parts are all here. Raise if the disk fails."""
+    async def add(
+        self, manifests: Sequence[Manifest], parts: Mapping[bytes, bytes], *, from_peer: bool
+    ) -> None:
+        """Store parts, and then each manifest whose parts are all here. Raise if the disk fails.
+
+        A peer's parts are checked first. If one raises `DamagedTile`, nothing is stored.
+        """
         files = {part.hex() + _PART: data for part, data in parts.items()}
         names = []
         for manifest in manifests:
@@ -94,6 +99,8 @@ class TileStore:
             files[names[-1]] = data
 
         def write() -> None:
+            for data in parts.values() if from_peer else ():
+                check(data)
             for name in files.keys() - self._files:
                 self._folder.write(name, files[name])
 

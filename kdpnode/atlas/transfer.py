@@ -13,7 +13,7 @@ import trio
 
 from kdpnode.atlas.context import AtlasContext
 from kdpnode.atlas.store import TileStore
-from kdpnode.tiles.part import DamagedTile, check, digest
+from kdpnode.tiles.part import DamagedTile, digest
 from kdpnode.transport.channel import CallFailed, Declined
 from kdpnode.wire.codec import Message
 from kdpnode.wire.limits import MAX_CHUNK_BYTES
@@ -40,7 +40,6 @@ class Downloader:
         self._peers = context.peers
         self._counters = context.counters
         self._store = store
-        self._offload = context.offload
         self._chunk_bytes = FIRST_CHUNK_BYTES
         self._quickest_s: dict[bytes, float] = {}
         self._unfinished: dict[bytes, bytearray] = {}  # What has come of a part, by its digest.
@@ -51,12 +50,19 @@ class Downloader:
         for manifest in tiles:
             for part in manifest.parts:
                 if not self._store.has(part.digest) and part.digest not in last:
-                    if last:
-                        await self._store.add((), last)
+                    if last and not await self._keep((), last):
+                        return False
                     if not (data := await self._part(manifest, part, holders())):
                         return False
                     last = {part.digest: data}
-        await self._store.add(tiles, last)
+        return await self._keep(tiles, last)
+
+    async def _keep(self, tiles: Sequence[Manifest], parts: dict[bytes, bytes]) -> bool:
+        try:
+            await self._store.add(tiles, parts, from_peer=True)
+        except DamagedTile:
+            self.malformed.update(parts)
+            return False
         return True
 
     async def _part(self, manifest: Manifest, part: Part, holders: list[Holder]) -> bytes | None:
@@ -74,7 +80,7 @@ class Downloader:
                 whole = bytes(data)
                 data.clear()
                 if digest(whole) == part.digest:
-                    return await self._checked(part, whole)
+                    return whole
                 self._counters["parts_refused_total"] += 1
                 self.altered_by = holder.contact.id if alone else self.altered_by
         if data:
@@ -98,14 +104,6 @@ class Downloader:
             self._chunk_bytes = min(self._chunk_bytes + step, MAX_CHUNK_BYTES)
         self._counters["tile_bytes_received_total"] += len(chunk.data)
         return chunk.data
-
-    async def _checked(self, part: Part, data: bytes) -> bytes | None:
-        try:
-            await self._offload(lambda: check(data))
-        except DamagedTile:
-            self.malformed.add(part.digest)
-            return None
-        return data
 
 
 def chunk_from(store: TileStore, span: Span) -> Chunk:
