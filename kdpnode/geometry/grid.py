@@ -51,9 +51,7 @@ class Square(Struct, frozen=True, order=True, array_like=True, gc=False):
 
     @property
     def box(self) -> Box:
-        height, width = 360 / 2**self.level, 360 / _columns(self.level, self.row)
-        west, south = self.column * width - 180, self.row * height - 90
-        return Box(west, south, west + width, south + height)
+        return _box(self)
 
     @property
     def centre(self) -> Point:
@@ -68,19 +66,39 @@ class Square(Struct, frozen=True, order=True, array_like=True, gc=False):
 
     def ancestors(self, coarsest: int = COARSEST_LEVEL) -> Iterator["Square"]:
         """Yield the squares that hold this one, smallest first, starting with itself."""
-        return (self.ancestor(level) for level in range(self.level, coarsest - 1, -1))
+        return iter(_ancestors(self, coarsest))
 
     def holds(self, other: "Square") -> bool:
         return other.level >= self.level and other.ancestor(self.level) == self
 
     def children(self) -> list["Square"]:
-        level, columns = self.level + 1, _columns(self.level, self.row)
-        return [
-            Square(level, row, self.column * across + column)
-            for row in (2 * self.row, 2 * self.row + 1)
-            for across in [_columns(level, row) // columns]
-            for column in range(across)
-        ]
+        return list(_children(self))
+
+
+# An atlas asks these of the same few squares again and again.
+
+
+@lru_cache(maxsize=256)
+def _box(square: Square) -> Box:
+    height, width = 360 / 2**square.level, 360 / _columns(square.level, square.row)
+    west, south = square.column * width - 180, square.row * height - 90
+    return Box(west, south, west + width, south + height)
+
+
+@lru_cache(maxsize=256)
+def _ancestors(square: Square, coarsest: int) -> tuple[Square, ...]:
+    return tuple(square.ancestor(level) for level in range(square.level, coarsest - 1, -1))
+
+
+@lru_cache(maxsize=256)
+def _children(square: Square) -> tuple[Square, ...]:
+    level, columns = square.level + 1, _columns(square.level, square.row)
+    return tuple(
+        Square(level, row, square.column * across + column)
+        for row in (2 * square.row, 2 * square.row + 1)
+        for across in [_columns(level, row) // columns]
+        for column in range(across)
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -16,6 +16,7 @@ from msgspec import Struct
 from kdpnode.errors import BadInput, KdpError
 
 MAX_FILE_BYTES = 64 * 2**20
+_USUAL_BYTES = 64 * 2**10
 
 T = TypeVar("T", bound=Struct)
 
@@ -75,7 +76,9 @@ def read_file(path: Path, *, called: str | None = None) -> bytes | None:
     """Return a file's content, or None if there is none. Errors give `called` for its path."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = file.read(_USUAL_BYTES)  # A read first allocates all that it may return.
+            if len(data) == _USUAL_BYTES:
+                data += file.read(MAX_FILE_BYTES)
     except FileNotFoundError:
         return None
     except OSError as error:
