@@ -101,6 +101,7 @@ def _report(made: Network, home: Home, peer: bytes | None, as_json: bool) -> Non
     step = f"kdp network invite --dir {quote(folder)} NAME --out NAME.invite"
     if peer:
         lines.append(f"This device has joined it as {peer.hex()}, with the name {OWNERS_DEVICE}.")
+        lines.append("So far it is the only member, and others join only by your invite.")
         lines.append(members_learn(charter.mechanism, charter.privacy_radius_m))
         if charter.k > 1:
             lines.append(

@@ -111,10 +111,10 @@ def run(home: Home, /, position: str | None, unset: tuple[str, ...], **flags: An
 
     with without_collections():  # Imported here, so that help and mistakes need not wait for numpy.
         from kdpnode.daemon.run import run_daemon
-        from kdpnode.positions.gpx import read_gpx
+        from kdpnode.positions.gpx import check_gpx
         from kdpnode.positions.nmea import check_nmea
 
-    for name, check in {"gpx": read_gpx, "nmea": check_nmea}.items():
+    for name, check in {"gpx": check_gpx, "nmea": check_nmea}.items():
         if name in given:  # Before any peer is troubled.
             check(given[name])
     run_daemon(home, settings, position=point)

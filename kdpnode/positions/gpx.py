@@ -28,8 +28,21 @@ async def replay_gpx(path: Path | str, report: Report) -> NoReturn:
     await replay(fixes, Path(path), report)
 
 
+def check_gpx(path: Path | str) -> None:
+    """Raise the BadInput that `replay_gpx` would, and leave warnings to that."""
+    _parse(path)
+
+
 def read_gpx(path: Path | str) -> list[Fix]:
     """Return the track points, or failing that the route points, or else the waypoints."""
+    fixes, finished = _parse(path)
+    if not finished:
+        log.warning("%s is unfinished; using the %d points that it has", path, len(fixes))
+    return fixes
+
+
+def _parse(path: Path | str) -> tuple[list[Fix], bool]:
+    """Return the points, and whether the file has its end."""
     whole = read_bytes(Path(path)).removeprefix(BOM_UTF8)
     data = whole.lstrip()  # XML allows nothing before its declaration, but some writers indent it.
     lines_above = whole.count(b"\n", 0, len(whole) - len(data))
@@ -54,10 +67,10 @@ def read_gpx(path: Path | str) -> list[Fix]:
     except expat.ExpatError:
         if not fixes:
             raise BadInput(f"{path} is not well-formed XML: it ends before any point") from None
-        log.warning("%s is unfinished; using the %d points that it has", path, len(fixes))
+        return fixes, False
     if not fixes:
         raise BadInput(f"{path} has no track point, route point or waypoint with a valid fix")
-    return fixes
+    return fixes, True
 
 
 class _Collector:
