@@ -83,6 +83,7 @@ async def play(
                 await _move_and_ask(stage, record, user, hour)
             await stage.move_all(movers, hour)
             await stage.settle()
+            await stage.finish_repairs()
             await trio.sleep(QUIET_S)
             facts = stage.facts(hour)
             for record in records:

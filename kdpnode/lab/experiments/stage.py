@@ -31,6 +31,7 @@ from kdpnode.wire.rings import View
 MAX_FAILED_SHARE = 0.01
 MOVE_GAP_S = 0.004
 SETTLE_S = 20.0
+REPAIRS_S = 300.0
 RESORTS = "place_resorts_total"
 
 SLOW_RINGS = RingTiming(
@@ -134,6 +135,17 @@ class Stage:
                 await trio.sleep(0.5)
             return
         self.tally["unsettled_rounds"] += 1
+
+    async def finish_repairs(self) -> None:
+        """Wait until each head knows the next. With slowed timers, that can take minutes."""
+        with trio.move_on_after(REPAIRS_S):
+            while not (self.whole() and self._linked()):  # noqa: ASYNC110
+                await trio.sleep(2.0)
+
+    def _linked(self) -> bool:
+        views = [view for device in self.sim.live if (view := device.node.place.state.headed)]
+        heads = {view.start: view.head for view in views}
+        return all(v.alone or [p.head for p in v.successors[:1]] == [heads[v.end]] for v in views)
 
     def whole(self) -> bool:
         """Whether every node has a cluster, and the heads' ranges tile each ring."""
