@@ -53,6 +53,25 @@ def test_what_people_search_for_comes_with_its_shape_and_all_its_tags(extract):
     assert not touches(places["r1"].geometry, Box(3, 3, 3.1, 3.1))
 
 
+@pytest.mark.parametrize("sign", ["", "-"], ids=["exported by Overpass", "drawn in an editor"])
+def test_a_shape_may_come_before_its_nodes(tmp_path, sign, caplog):
+    park, ring = '<tag k="leisure" v="park"/>', "".join(f'<nd ref="{sign}{n}"/>' for n in "1231")
+    (path := tmp_path / "EXPORT.OSM").write_text(
+        f"""<osm version="0.6">
+        <relation id="{sign}1"><member type="way" ref="{sign}2" role="outer"/>
+          <tag k="type" v="multipolygon"/>{park}</relation>
+        <relation id="{sign}2"><member type="node" ref="{sign}2" role=""/>{park}</relation>
+        <way id="{sign}1">{ring}{park}</way> <way id="{sign}2">{ring}</way>
+        <way id="{sign}3"><nd ref="{MISSING}"/>{park}</way>
+        <node id="{sign}3" lat="2" lon="2"/> <node id="{sign}1" lat="1" lon="1"/>
+        <node id="{sign}2" lat="1" lon="2"/></osm>"""
+    )
+    triangle = {"type": "Polygon", "coordinates": [[[1, 1], [2, 1], [2, 2], [1, 1]]]}
+    site = {"type": "GeometryCollection", "geometries": [{"type": "Point", "coordinates": [2, 1]}]}
+    assert [place.geometry for place in read_osm(path)] == [triangle, triangle, site]
+    assert "left out 1 places" in caplog.text
+
+
 def test_further_keys(extract):
     assert "n14" in [place.id for place in read_osm(extract, ["natural"])]
 
@@ -66,5 +85,5 @@ def test_a_download_that_was_cut_short_is_refused(extract, tmp_path, kept):
 
 def test_the_missing_extra_is_named(extract, monkeypatch):
     monkeypatch.setitem(sys.modules, "osmium", None)
-    with pytest.raises(KdpError, match=r"kdpnode\[osm\]"):
+    with pytest.raises(KdpError, match=r"pip install '\.\[osm\]'"):
         read_osm(extract)
