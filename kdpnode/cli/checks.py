@@ -130,7 +130,7 @@ def check_crowd(charter: Charter, status: Status | None) -> Finding:
 def check_providers(charter: Charter, status: Status | None) -> list[Finding]:
     """Go by what the node has heard: a request from here would show the provider this device."""
     if not charter.providers:
-        remedy = "Have the network's owner add one: kdp network set --provider NAME=KIND:URL"
+        remedy = "Have the network's owner add one: kdp network set --add-provider NAME=KIND:URL"
         return [Finding("provider", "fail", "The charter names none.", remedy)]
     if status is None:
         return [Finding("provider", "unknown", "Only a running node knows how they fare.")]

@@ -111,5 +111,5 @@ def _report(made: Network, home: Home, peer: bytes | None, as_json: bool) -> Non
         facts |= {"id": peer.hex(), "home": str(home.path)}
         step = f"{home.kdp} run --position LAT,LON"
     if not charter.providers:
-        step = f"kdp network set --dir {quote(folder)} --provider NAME=KIND:URL"
+        step = f"kdp network set --dir {quote(folder)} --add-provider NAME=KIND:URL"
     report(charter, lines, step, as_json, **facts)

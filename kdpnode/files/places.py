@@ -19,7 +19,7 @@ from kdpnode.geometry.sphere import Box
 log = logging.getLogger(__name__)
 
 _WORLD = Box(-180, -90, 180, 90)
-_BLANK = {"", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None"}
+_BLANK = {"", "-", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None"}
 _STRING_OR_NAN = re.compile(r'("(?:[^"\\]++|\\.)*+")|NaN')
 _JSON_SUFFIXES = (".json", ".geojson", ".geojsonl", ".geojsons", ".geojsonseq", ".ndjson")
 
@@ -62,6 +62,8 @@ def _parse_csv(text: str, path: Path) -> Iterator[Feature | None]:
     table, located_by = _table_of_places(text, path)
     ids = table.columns.get("id")
     others = [item for item in table.columns.items() if item[0] not in ("id", *located_by)]
+    if "opening_hours" not in table.columns:  # Searches read only this spelling.
+        others = [("opening_hours" if n == "opening hours" else n, cells) for n, cells in others]
     located = zip(*(table.columns[name] for name in located_by), strict=True)
     for row, cells in enumerate(located):
         if not _BLANK.issuperset(cells) and (geometry := _row_geometry(table, row, cells)):

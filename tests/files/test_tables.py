@@ -80,6 +80,11 @@ def test_other_columns_of_places_stay_text(saved):
     assert (second.id, second.properties) == ("place-2", {"name": "Café"})
 
 
+def test_a_column_of_opening_hours_may_be_named_in_words(saved):
+    [place] = read_places(saved("Opening Hours,lat,lon\n24/7,1,2\nclosed,-,-\n"))
+    assert place.properties == {"opening_hours": "24/7"}
+
+
 def test_a_row_of_sums_is_no_place_but_a_place_named_total_is(saved):
     rows = "name,lat,lon\nLe\xa0Relais,1.5,2\nTotal,3,4\n"
     for text in rows, f"{rows}Total,4.5,6\n":
