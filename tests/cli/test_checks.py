@@ -81,7 +81,7 @@ CASES = [
     (checks.check_crowd(charter(), a_status(fewest_today=19)), "warn", "-k K"),
     (checks.check_crowd(charter(mechanism="paper"), None), "warn", "cohort"),
     (*checks.check_providers(charter(), FAILED), "fail", "API key"),
-    (*checks.check_providers(charter(providers=()), None), "fail", "--provider"),
+    (*checks.check_providers(charter(providers=()), None), "fail", "--add-provider"),
     (position(a_status(position=None)), "fail", "kdp position"),
     (position(a_status(position=PositionStatus("api", 99, True))), "fail", "kdp position"),
     (position(None, Settings(gpsd="127.0.0.1:1"), opens=False), "fail", "Start gpsd"),
