@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from kdpnode.atlas.areas import OwnLayer
+from kdpnode.atlas.device.areas import OwnLayer
 from kdpnode.geometry.sphere import Point
 from kdpnode.transport.clock import ClockMemory
 from kdpnode.wire.links import Contact

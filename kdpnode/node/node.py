@@ -9,7 +9,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from kdpnode.atlas.areas import OwnLayer
+from kdpnode.atlas.device.areas import OwnLayer
 from kdpnode.atlas.fetcher import Fetcher
 from kdpnode.errors import BadInput, KdpError, NotAMember
 from kdpnode.geometry.features import Feature

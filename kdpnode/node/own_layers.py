@@ -1,6 +1,6 @@
 """`kdp atlas add` and `remove`: change a device's own layers, and say what others will see."""
 
-from kdpnode.atlas.areas import OwnLayer
+from kdpnode.atlas.device.areas import OwnLayer
 from kdpnode.errors import BadInput
 from kdpnode.identity.charter import Charter
 from kdpnode.identity.layers import check_selection, default_layer

@@ -10,14 +10,14 @@ from typing import TypeVar
 import trio
 
 from kdpnode.atlas.accusations import Accusations
-from kdpnode.atlas.areas import OwnLayer, coverage
-from kdpnode.atlas.atlas import Atlas
 from kdpnode.atlas.context import AtlasContext
-from kdpnode.atlas.distributor import Distributor
-from kdpnode.atlas.keeper import Keeper
-from kdpnode.atlas.progress import layer_status
+from kdpnode.atlas.device.areas import OwnLayer, coverage
+from kdpnode.atlas.device.atlas import Atlas
+from kdpnode.atlas.device.progress import layer_status
+from kdpnode.atlas.device.reader import Reader
+from kdpnode.atlas.head.distributor import Distributor
+from kdpnode.atlas.keeper.keeper import Keeper
 from kdpnode.atlas.publisher import Publisher
-from kdpnode.atlas.reader import Reader
 from kdpnode.atlas.reading import Reading, Search
 from kdpnode.atlas.signatures import Signatures
 from kdpnode.atlas.store import TileStore

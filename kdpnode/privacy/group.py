@@ -10,7 +10,7 @@ from typing import NoReturn
 import trio
 
 from kdpnode.atlas.context import AtlasContext
-from kdpnode.atlas.distributor import Distributor
+from kdpnode.atlas.head.distributor import Distributor
 from kdpnode.privacy.anchor import margin_m
 from kdpnode.privacy.rules import anchors_of, crowd
 from kdpnode.privacy.stand_ins import StandIns

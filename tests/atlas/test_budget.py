@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from kdpnode.atlas import atlas
+from kdpnode.atlas.device import atlas
 from kdpnode.errors import BeyondAtlas
 from kdpnode.geometry.sphere import travel
 from kdpnode.identity.layers import Layer

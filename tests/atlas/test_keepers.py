@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 import trio
 
-from kdpnode.atlas import kept_layer
+from kdpnode.atlas.keeper import kept_layer
 from kdpnode.geometry.grid import gap_m
 from kdpnode.geometry.sphere import travel
 from kdpnode.identity.layers import Layer

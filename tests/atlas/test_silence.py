@@ -6,7 +6,7 @@ from random import Random
 import pytest
 import trio
 
-from kdpnode.atlas.reader import Reader
+from kdpnode.atlas.device.reader import Reader
 from kdpnode.errors import KdpError
 from kdpnode.geometry.sphere import Disc, travel
 from kdpnode.privacy.cohort import Cohort

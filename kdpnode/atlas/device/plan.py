@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kdpnode.atlas.areas import Area
 from kdpnode.atlas.catalogue import Catalogue, touches
+from kdpnode.atlas.device.areas import Area
 from kdpnode.atlas.store import size_bytes
 from kdpnode.geometry.grid import gap_m, squares_under
 from kdpnode.wire.limits import REGION_LEVEL

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import trio
 
-from kdpnode.atlas.region import Region
+from kdpnode.atlas.keeper.region import Region
 from kdpnode.atlas.subscription import RETRY_S, Subscription, fingerprints
 from kdpnode.atlas.transfer import Downloader, Holder
 from kdpnode.errors import KdpError

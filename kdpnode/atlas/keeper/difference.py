@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from kdpnode.atlas.audit import Reply
+from kdpnode.atlas.keeper.audit import Reply
 from kdpnode.tiles.part import features
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from math import ceil, inf
 
-from kdpnode.atlas.audit import CHECK_SHARE, MAX_CREDIT, History, Reply
 from kdpnode.atlas.catalogue import Catalogue
+from kdpnode.atlas.keeper.audit import CHECK_SHARE, MAX_CREDIT, History, Reply
+from kdpnode.atlas.keeper.schedule import Job, jobs
 from kdpnode.atlas.layers import Source
-from kdpnode.atlas.schedule import Job, jobs
 from kdpnode.atlas.store import size_bytes
 from kdpnode.geometry.grid import Square
 from kdpnode.providers.point_grid import min_period_s

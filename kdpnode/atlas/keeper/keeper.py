@@ -7,10 +7,10 @@ import trio
 
 from kdpnode.atlas.context import AtlasContext
 from kdpnode.atlas.fetcher import Fetcher
+from kdpnode.atlas.keeper.refresher import Refresher
+from kdpnode.atlas.keeper.region import Region
 from kdpnode.atlas.layers import name_of, region_key, source_of
 from kdpnode.atlas.lookup import find_keepers
-from kdpnode.atlas.refresher import Refresher
-from kdpnode.atlas.region import Region
 from kdpnode.atlas.store import TileStore, size_bytes
 from kdpnode.atlas.transfer import chunk_from
 from kdpnode.geometry.grid import Square

@@ -9,11 +9,11 @@ from typing import NoReturn
 
 import trio
 
-from kdpnode.atlas.areas import Area, Coverage
 from kdpnode.atlas.catalogue import Catalogue, touches
 from kdpnode.atlas.context import AtlasContext
+from kdpnode.atlas.device.areas import Area, Coverage
+from kdpnode.atlas.device.plan import Plan, Step, make_plan, tiles_in, to_drop
 from kdpnode.atlas.layers import Source
-from kdpnode.atlas.plan import Plan, Step, make_plan, tiles_in, to_drop
 from kdpnode.atlas.store import TileStore, size_bytes
 from kdpnode.atlas.subscription import RETRY_S, Subscription, fingerprints
 from kdpnode.atlas.transfer import Downloader, Holder, chunk_from

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import trio
 
 from kdpnode.atlas.context import AtlasContext
-from kdpnode.atlas.kept_layer import KeptLayer
+from kdpnode.atlas.keeper.kept_layer import KeptLayer
 from kdpnode.atlas.layers import region_key, source_of
 from kdpnode.atlas.publisher import Subscriber
 from kdpnode.atlas.store import TileStore

@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeVar
 
 import trio
 
-from kdpnode.atlas.areas import Area
-from kdpnode.atlas.atlas import Atlas
+from kdpnode.atlas.device.areas import Area
+from kdpnode.atlas.device.atlas import Atlas
+from kdpnode.atlas.device.progress import Progress, own_hindrance, progress_of
 from kdpnode.atlas.layers import Source
-from kdpnode.atlas.progress import Progress, own_hindrance, progress_of
 from kdpnode.atlas.reading import Reading, Search, tile_set_of
 from kdpnode.errors import AtlasLoading, BeyondAtlas, KdpError, ProviderFailed, TooFewPeers
 from kdpnode.geometry.grid import FINEST_LEVEL, Square

@@ -5,13 +5,13 @@ from typing import NoReturn
 
 import trio
 
-from kdpnode.atlas.checks import Checks
 from kdpnode.atlas.fetcher import Fetcher
-from kdpnode.atlas.kept_layer import KeptLayer
-from kdpnode.atlas.region import Region
-from kdpnode.atlas.replica import GIVE_UP_S, Replica
-from kdpnode.atlas.requests import Requests
-from kdpnode.atlas.schedule import Job, next_holder, patience_s
+from kdpnode.atlas.keeper.checks import Checks
+from kdpnode.atlas.keeper.kept_layer import KeptLayer
+from kdpnode.atlas.keeper.region import Region
+from kdpnode.atlas.keeper.replica import GIVE_UP_S, Replica
+from kdpnode.atlas.keeper.requests import Requests
+from kdpnode.atlas.keeper.schedule import Job, next_holder, patience_s
 from kdpnode.atlas.store import size_bytes
 from kdpnode.geometry.grid import Square
 from kdpnode.wire.limits import MAX_COUNT

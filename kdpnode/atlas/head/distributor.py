@@ -11,10 +11,10 @@ import trio
 
 from kdpnode.atlas.catalogue import touches
 from kdpnode.atlas.context import AtlasContext
+from kdpnode.atlas.head.supply import Supply
+from kdpnode.atlas.head.wants import PROBE_LEVEL, Wants, wants_under
 from kdpnode.atlas.layers import Source, name_of, source_of
 from kdpnode.atlas.publisher import Subscriber
-from kdpnode.atlas.supply import Supply
-from kdpnode.atlas.wants import PROBE_LEVEL, Wants, wants_under
 from kdpnode.geometry.grid import Square, squares_under
 from kdpnode.geometry.sphere import Disc, Point
 from kdpnode.identity.certificates import Credential

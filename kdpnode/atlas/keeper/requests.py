@@ -8,8 +8,8 @@ import trio
 from msgspec.structs import replace
 
 from kdpnode.atlas.fetcher import Fetcher, Tiles
-from kdpnode.atlas.kept_layer import KeptLayer
-from kdpnode.atlas.region import Region
+from kdpnode.atlas.keeper.kept_layer import KeptLayer
+from kdpnode.atlas.keeper.region import Region
 from kdpnode.errors import KdpError, ProviderFailed
 from kdpnode.geometry.grid import FINEST_LEVEL, Square
 from kdpnode.providers.provider import TooLarge

@@ -4,10 +4,10 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import astuple
 
-from kdpnode.atlas.areas import Area
-from kdpnode.atlas.atlas import Atlas
 from kdpnode.atlas.catalogue import touches
-from kdpnode.atlas.plan import tiles_in
+from kdpnode.atlas.device.areas import Area
+from kdpnode.atlas.device.atlas import Atlas
+from kdpnode.atlas.device.plan import tiles_in
 from kdpnode.atlas.store import size_bytes
 from kdpnode.geometry.grid import gap_m
 from kdpnode.schema import LayerStatus

@@ -6,11 +6,11 @@ from typing import NoReturn
 
 import trio
 
-from kdpnode.atlas.audit import History
-from kdpnode.atlas.difference import difference
-from kdpnode.atlas.kept_layer import KeptLayer
-from kdpnode.atlas.region import Region
-from kdpnode.atlas.requests import Requests
+from kdpnode.atlas.keeper.audit import History
+from kdpnode.atlas.keeper.difference import difference
+from kdpnode.atlas.keeper.kept_layer import KeptLayer
+from kdpnode.atlas.keeper.region import Region
+from kdpnode.atlas.keeper.requests import Requests
 from kdpnode.geometry.grid import Square
 from kdpnode.tasks import Alarm
 from kdpnode.tiles.part import DamagedTile
