@@ -94,7 +94,7 @@ class Charters:
             self._stored = self._known
 
     def _greeting(self) -> Greeting:
-        time = max(0.0, self._wall_time())
+        time = self._peers.clock.reading()
         return Greeting(PROTOCOL_VERSION, self.latest.version, time, self._known.digest)
 
     def _on_greeting(self, sender: Credential, greeting: Greeting) -> None:

@@ -17,7 +17,7 @@ from kdpnode.transport.channel import Channel, Declined, Unreachable
 from kdpnode.transport.clock import NetworkClock
 from kdpnode.transport.link import Link
 from kdpnode.wire.codec import Message, ProtocolError
-from kdpnode.wire.links import ANYONE, Contact, Ok, Refused
+from kdpnode.wire.links import ANYONE, ClockSet, Contact, Ok, Refused
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +75,7 @@ class Peers:
         self._dials: dict[Contact, _Dial] = {}
         self._seed_ids: dict[Contact, bytes] = {}
         self._handlers: dict[tuple[type, str | None], _Route] = {}
+        self.handle(ClockSet, lambda peer, told: clock.hear(peer.id, told.time, was_set=True))
 
     async def run(self, *, task_status: trio.TaskStatus[None]) -> NoReturn:
         async with trio.open_nursery() as self._nursery:
@@ -85,6 +86,9 @@ class Peers:
                 while True:
                     await trio.sleep(limits.SWEEP_S)
                     self.sweep()
+                    if self.clock.review(self._links):
+                        for link in self.links():
+                            link.send(0, ClockSet(self.clock.reading()))
             finally:
                 self._running = False
         raise AssertionError

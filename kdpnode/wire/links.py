@@ -51,6 +51,12 @@ class Greeting(Message, frozen=True):
     charter_digest: Annotated[bytes, Meta(max_length=16)] = b""
 
 
+class ClockSet(Message, frozen=True):
+    """The sender's clock has been set since its `Greeting`."""
+
+    time: Time
+
+
 class Hello(Message, frozen=True):
     """Protocol 1's first frame. Such a peer skips a `Greeting`, and so hears why it is refused."""
 
