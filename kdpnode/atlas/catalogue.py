@@ -1,7 +1,7 @@
 """The manifests of one layer. Their squares never overlap: of two that would, the newer stays."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 
 from kdpnode.geometry.grid import Square, gap_m, holes, squares_under
 from kdpnode.geometry.sphere import Disc
@@ -10,7 +10,9 @@ from kdpnode.wire.tiles import Manifest
 
 
 class Catalogue:
-    def __init__(self) -> None:
+    def __init__(self, is_ahead: Callable[[float], bool] = lambda _: False) -> None:
+        """A tile whose date `is_ahead` was dated by a wrong clock, and counts as the oldest."""
+        self.is_ahead = is_ahead
         self.version = 0  # Rises with each change.
         self._tiles: dict[Square, Manifest] = {}
         self._inside: Counter[Square] = Counter()  # How many tiles each square holds or is.
@@ -57,7 +59,10 @@ class Catalogue:
         ]
 
     def is_news(self, manifest: Manifest) -> bool:
-        return all(old.fetched_at < manifest.fetched_at for old in self.touching(manifest.square))
+        return all(self._date(old) < self._date(manifest) for old in self.touching(manifest.square))
+
+    def _date(self, tile: Manifest) -> tuple[bool, float]:
+        return not self.is_ahead(tile.fetched_at), tile.fetched_at
 
     def add(self, manifest: Manifest) -> bool:
         """Put it in place of those that it overlaps, if it is newer than all of them."""
@@ -78,6 +83,11 @@ class Catalogue:
                 self._inside[square] -= 1
                 if not self._inside[square]:
                     del self._inside[square]
+
+
+def catalogues(is_ahead: Callable[[float], bool]) -> defaultdict[bytes, Catalogue]:
+    """Return one for each layer's key."""
+    return defaultdict(lambda: Catalogue(is_ahead))
 
 
 def touches(square: Square, disc: Disc) -> bool:

@@ -217,7 +217,7 @@ def _cut(reply: Fetched, source: Source, asked: Square, fetched_at: float) -> Ti
     for tile in cut(reply.features, asked):
         if len(tile.parts) > MAX_PARTS or any(len(data) > MAX_PART_BYTES for data in tile.parts):
             raise TooLarge
-        parts = {digest(data): data for data in tile.parts}
+        parts = [(digest(data), data) for data in tile.parts]
         tiles.parts.update(parts)
         tiles.manifests.append(
             Manifest(
@@ -226,7 +226,7 @@ def _cut(reply: Fetched, source: Source, asked: Square, fetched_at: float) -> Ti
                 asked_level=asked.level,
                 fetched_at=float(fetched_at),
                 fresh_s=float(min(max(source.fresh_s, reply.fresh_s or 0), 1e9)),
-                parts=tuple(Part(name, len(data)) for name, data in parts.items()),
+                parts=tuple(Part(name, len(data)) for name, data in parts),
                 places=tile.places,
                 left_out=len(reply.left_out),
                 left_out_examples=tuple(text[:300] for text in reply.left_out[:3]),

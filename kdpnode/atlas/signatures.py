@@ -17,7 +17,6 @@ from kdpnode.wire.tiles import Manifest
 _FETCHED = b"kdpnode manifest 1\0"
 _WITNESSED = b"kdpnode witness 1\0"
 
-MAX_AHEAD_S = 120.0  # A manifest dated later than this would keep true ones out.
 MAX_CERTIFICATES = 8192
 
 
@@ -27,6 +26,7 @@ class Signatures:
     ) -> None:
         """`distrusted` says whether a peer is revoked or barred."""
         self.distrusted = distrusted
+        self.is_ahead = peers.clock.is_ahead
         self._identity = identity
         self._peers = peers
         self._credentials: dict[bytes, Credential] = {}
@@ -54,7 +54,7 @@ class Signatures:
     def is_genuine(self, manifest: Manifest) -> bool:
         return (
             REGION_LEVEL <= manifest.asked_level <= manifest.square.level
-            and manifest.fetched_at < self._peers.now() + MAX_AHEAD_S
+            and not self.is_ahead(manifest.fetched_at)
             and self._holds(manifest, manifest.keeper, manifest.signature, _FETCHED)
         )
 

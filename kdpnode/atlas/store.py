@@ -5,7 +5,6 @@ written before its manifest.
 """
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -13,11 +12,11 @@ from itertools import count
 
 import trio
 
-from kdpnode.atlas.catalogue import Catalogue
+from kdpnode.atlas.catalogue import catalogues
 from kdpnode.atlas.signatures import Signatures
 from kdpnode.errors import KdpError
 from kdpnode.storage.folder import Folder
-from kdpnode.tasks import Offload
+from kdpnode.tasks import Alarm, Offload
 from kdpnode.tiles.part import DamagedTile, check, digest
 from kdpnode.wire.codec import ProtocolError, Record, pack, unpack
 from kdpnode.wire.tiles import Manifest
@@ -25,8 +24,9 @@ from kdpnode.wire.tiles import Manifest
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+TRIAL_BYTES = 1 << 20
 
-_PART, _MANIFEST = ".part", ".manifest"
+_PART, _MANIFEST, _TRIAL = ".part", ".manifest", "trial"
 
 
 class _Stored(Record, frozen=True):
@@ -37,8 +37,9 @@ class _Stored(Record, frozen=True):
 
 class TileStore:
     def __init__(self, folder: Folder, signatures: Signatures, offload: Offload) -> None:
-        self.layers: defaultdict[bytes, Catalogue] = defaultdict(Catalogue)
+        self.layers = catalogues(signatures.is_ahead)
         self.error: str | None = None  # Why the last write failed, if it did.
+        self.failed = Alarm()
         self._folder = folder
         self._signatures = signatures
         self._offload = offload
@@ -111,12 +112,28 @@ class TileStore:
                 if self.error is None:
                     log.error("%s", error)
                 self.error = str(error)
+                self.failed.ring()
                 raise
             self.error = None
             self._files.update(files)
             for manifest, name in zip(manifests, names, strict=True):
                 if self._is_whole(manifest):
                     self._index(manifest, name)
+
+    async def until_writable(self, interval_s: float) -> None:
+        """After a write has failed, wait for room, so that no download is made in vain."""
+
+        def try_write() -> None:
+            try:
+                self._folder.write(_TRIAL, bytes(TRIAL_BYTES))
+            finally:
+                self._folder.remove(_TRIAL)
+
+        while self.error:
+            await trio.sleep(interval_s)
+            with suppress(KdpError):
+                await self._offload(try_write)
+                self.error = None
 
     def _index(self, manifest: Manifest, name: str) -> None:
         if not self._signatures.distrusted(manifest.keeper):
@@ -146,11 +163,9 @@ class TileStore:
 
         Drop and return the tiles that are damaged.
         """
-        if not any(self):
-            return []
         async with self._lock:
             files = sorted({name for tile in self for name in self._files_of(tile)})
-            damaged = await self._offload(lambda: self._damaged(files))
+            damaged = await self._offload(lambda: self._damaged(files)) if files else set()
             self._files -= damaged
         if not damaged:
             return []
@@ -163,7 +178,9 @@ class TileStore:
     def _damaged(self, files: list[str]) -> set[str]:
         before, self._stamps = self._stamps, {}
         with suppress(KdpError):
-            self._stamps = self._folder.stamps()
+            # Only of these. A part that a crash cut short may later be found by a new manifest.
+            stamps = self._folder.stamps()
+            self._stamps = {name: stamps[name] for name in files if name in stamps}
         damaged = {name for name in files if self._stamps.get(name, False) != before.get(name)}
         damaged.add(files[next(self._rounds) % len(files)])  # Bits can rot with no write.
         for name in list(damaged):

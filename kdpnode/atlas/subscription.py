@@ -121,7 +121,9 @@ class Subscription:
         assert self.server
         with suppress(CallFailed):
             while not self._outdated:
-                await self.alarm.wait(self._all.timing.heartbeat_s)
+                rung = await self.alarm.wait(self._all.timing.heartbeat_s)
+                if self.refusing and not rung:  # A clock may have been put right.
+                    self.refusing, self._outdated = False, True
                 if not self._outdated:
                     await self._all.peers.call(self.server, Renew(self._number), Ok)
 

@@ -44,7 +44,9 @@ class Downloader:
         self._quickest_s: dict[bytes, float] = {}
         self._unfinished: dict[bytes, bytearray] = {}  # What has come of a part, by its digest.
 
-    async def get(self, tiles: Sequence[Manifest], holders: Callable[[], list[Holder]]) -> bool:
+    async def get(
+        self, tiles: Sequence[Manifest], holders: Callable[[Manifest], list[Holder]]
+    ) -> bool:
         """Store all the tiles at once, and return whether their parts could be had."""
         last: dict[bytes, bytes] = {}
         for manifest in tiles:
@@ -52,7 +54,7 @@ class Downloader:
                 if not self._store.has(part.digest) and part.digest not in last:
                     if last and not await self._keep((), last):
                         return False
-                    if not (data := await self._part(manifest, part, holders())):
+                    if not (data := await self._part(manifest, part, holders(manifest))):
                         return False
                     last = {part.digest: data}
         return await self._keep(tiles, last)

@@ -21,7 +21,7 @@ def added(
     if len(others) >= MAX_OWN_LAYERS:
         raise BadInput(f"a device may add at most {MAX_OWN_LAYERS} layers; remove one first")
     what = "this selection" if new.selection else "this layer"
-    where = ", and an anchor of that place, as far off as your own" if new.near else ""
+    where = ", and that place to within a few kilometres" if new.near else ""
     notice = (
         f"Added. Your cohort's head sees that this device wants {what}{where}. "
         "The keepers and the provider see it wanted by the whole cohort. Nobody sees your queries."

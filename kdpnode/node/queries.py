@@ -108,7 +108,7 @@ class Asker:
             raise BadInput(f"provider {name} is no point service. Ask it with: kdp query")
         raise UnknownProvider(
             "the network's charter has no point service. "
-            "The owner adds one with: kdp network set --provider NAME=point:URL"
+            "The owner adds one with: kdp network set --add-provider open-meteo"
         )
 
     def _position_for(self, query: Query) -> Point | None:
@@ -116,7 +116,7 @@ class Asker:
         return None if elsewhere else self._tracker.fresh().position
 
     async def _search(self, query: Query, tiles: TileSet) -> Found:
-        position, now = self._position_for(query), self._clock.now()
+        position, now = self._position_for(query), self._clock.time_of_day()
         with suppress(Slow):
             return tiles.search(query, position, now, hurried=True)
         return await self._in_thread(lambda tiles: tiles.search(query, position, now), tiles)
@@ -132,10 +132,11 @@ class Asker:
         found, source, fix = reading.result, reading.source, self._tracker.fix
         mechanism, spec, now = self._charter().mechanism, source.spec, self._clock.now()
         used = [reading.manifests[tile.square] for tile in found.tiles]
-        oldest = min((manifest.fetched_at for manifest in used), default=now)
+        dates = [manifest.fetched_at for manifest in used] or [now]
+        oldest = min(dates)
         caveats = [scope_caveat(spec.kind, source.name.selection, query), *found.caveats]
         caveats += dict.fromkeys(manifest.caveat for manifest in used)
-        if doubtful := self._clock.may_understate(oldest):
+        if doubtful := self._clock.may_understate(oldest, max(dates)):
             caveats.append("This device's clock has been set back, so the data may be older.")
         if query.max_age_s is not None and (doubtful or now - oldest > query.max_age_s):
             raise _too_old(None if doubtful else now - oldest, query.max_age_s)
@@ -148,7 +149,7 @@ class Asker:
             position_age_s=round(trio.current_time() - fix.taken_at, 1) if fix else 0.0,
             data_age_s=round(max(0.0, now - oldest), 1),
             elapsed_ms=round(1000 * (trio.current_time() - began_at), 2),
-            stale=doubtful or any(now > each.fetched_at + each.fresh_s for each in used),
+            stale=doubtful or any(now > source.expiry(each) for each in used),
             caveats=[caveat for caveat in caveats if caveat],
             hours_unknown=found.hours_unknown,
             hints=list(found.hints),

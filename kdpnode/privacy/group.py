@@ -11,6 +11,7 @@ import trio
 
 from kdpnode.atlas.context import AtlasContext
 from kdpnode.atlas.head.distributor import Distributor
+from kdpnode.atlas.layers import CENTRE_OFFSET_M
 from kdpnode.privacy.anchor import margin_m
 from kdpnode.privacy.rules import anchors_of, crowd
 from kdpnode.privacy.stand_ins import StandIns
@@ -57,9 +58,9 @@ class CohortGroup:
         return self._context.timing.regroup_s
 
     def _slack_m(self) -> float:
-        """The farthest that a member can be from its probe's centre, whichever member it is."""
+        """How far past a layer's distance a member's atlas can reach from its probe's centre."""
         charter = self._context.charter()
-        return margin_m(charter.privacy_radius_m) + charter.reach_m
+        return margin_m(charter.privacy_radius_m) + charter.reach_m + 2 * CENTRE_OFFSET_M
 
     def probes(self) -> list[ShownProbe] | None:
         if not (self._group and self._context.cohort.state.headed):

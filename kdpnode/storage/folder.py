@@ -31,10 +31,11 @@ class DiskFolder:
         self._path = path
 
     def stamps(self) -> dict[str, object]:
-        if not self._path.is_dir():
-            return {}
-        with _explained(f"cannot list {self._path}"), os.scandir(self._path) as entries:
-            return {e.name: (e.stat().st_size, e.stat().st_mtime_ns) for e in entries}
+        with _explained(f"cannot list {self._path}"):
+            if not self._path.is_dir():
+                return {}
+            with os.scandir(self._path) as entries:
+                return {e.name: (e.stat().st_size, e.stat().st_mtime_ns) for e in entries}
 
     def read(self, name: str) -> bytes | None:
         return read_file(self._path / name)
@@ -43,9 +44,9 @@ class DiskFolder:
         if durable:
             write_private(self._path / name, data)
             return
-        if not self._path.is_dir():
-            make_private_folder(self._path)
         with _explained(f"cannot write to {self._path}"):
+            if not self._path.is_dir():
+                make_private_folder(self._path)
             descriptor = os.open(self._path / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
             with os.fdopen(descriptor, "wb") as file:
                 file.write(data)

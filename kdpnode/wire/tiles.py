@@ -75,7 +75,7 @@ class Manifest(Record, frozen=True):
 
 
 class Area(Record, frozen=True):
-    """A layer round the member's anchor, or round the anchor of a further place."""
+    """A layer round the centre of the member's atlas, or round that for a further place."""
 
     layer: LayerName
     within_m: Annotated[float, Meta(ge=0, le=RADIUS_SCALE_M[-1])]
@@ -86,7 +86,7 @@ class Subscribe(Message, frozen=True):
     """A member asks its cohort's head for the manifests of its areas, now and as they change."""
 
     number: Count
-    anchor: Point | None
+    centre: Point | None
     areas: Annotated[tuple[Area, ...], Meta(max_length=MAX_AREAS)]
     known: _Known
 

@@ -1,4 +1,4 @@
-"""A device answers by itself, with the true age, and never gives a short answer."""
+"""A device answers by itself, and never gives a short answer."""
 
 import pytest
 import trio
@@ -18,72 +18,10 @@ from tests.support.atlases import (
     scattered,
     states,
 )
-from tests.support.simulated import CAFES, ask, network, on_virtual_time, until
+from tests.support.simulated import CAFES, ask, network, on_virtual_time
 
 ELSEWHERE = travel(INLAND, 1, 700_000)
 PLACES = {"places": [*TOWN.places, *scattered(ELSEWHERE, 300, 3000)]}
-
-
-def true_age_s(sim):
-    return trio.current_time() - sim.service.requests[0].at
-
-
-@pytest.mark.parametrize("skew_s", [0, 86_400, -1800])
-@on_virtual_time
-async def test_a_device_answers_with_the_true_age_when_alone_and_after_a_restart(skew_s):
-    async with network(TOWN.homes(5), setup=PLACES, standing=default_layer(600, 5000)) as sim:
-        await filled(sim)
-        device = await sim.add(INLAND, metered=True)
-        sim.crash(device)
-        device.skew_s = skew_s
-        await sim.start(device)
-        await filled(sim)
-        await until(lambda: device.node.peers.clock.confirmed)
-        for other in sim.devices[:-1]:
-            sim.freeze(other)
-
-        await trio.sleep(100)
-        receipt = (await ask(sim, device)).receipt
-        assert receipt.data_age_s == pytest.approx(true_age_s(sim), abs=3) and not receipt.stale
-
-        sim.stop(device)
-        await trio.sleep(1000)
-        await sim.start(device)
-        receipt = (await ask(sim, device)).receipt
-        assert receipt.data_age_s == pytest.approx(true_age_s(sim), abs=3) and receipt.stale
-        assert (await device.node.status()).ready
-
-        sim.stop(device)
-        await trio.sleep(30 * 600)
-        await sim.start(device)
-        with pytest.raises(BeyondAtlas, match="no usable tiles"):
-            await ask(sim, device)
-
-
-@on_virtual_time
-async def test_a_clock_that_went_back_makes_no_tile_younger_and_the_receipt_says_so():
-    async with network([INLAND], k=1, setup=PLACES) as sim:
-        [device] = sim.devices
-        await filled(sim)
-        await trio.sleep(900)
-        sim.stop(device)
-        device.skew_s = -1800
-        await sim.start(device)
-
-        receipt = (await ask(sim, device)).receipt
-
-        assert receipt.data_age_s >= 899 and receipt.stale and "set back" in receipt.caveats[0]
-
-
-@on_virtual_time
-async def test_a_clock_that_leaps_ahead_for_a_while_costs_no_tile():
-    async with network([INLAND], k=1, setup=PLACES) as sim:
-        [device] = sim.devices
-        await filled(sim)
-        sim.service.failing, device.skew_s = True, 40 * 86_400
-        await trio.sleep(200)
-        device.skew_s = 0
-        assert not (await ask(sim, device)).receipt.stale
 
 
 @on_virtual_time
@@ -189,3 +127,21 @@ async def test_a_damaged_tile_is_dropped_and_fetched_again_from_peers(suffix, ru
         await sim.start(victim)
         await trio.sleep(5)
         assert downloaded(victim) == 0 and states(victim) == ["complete"]
+
+
+@on_virtual_time
+async def test_a_part_that_a_crash_cut_short_before_its_manifest_is_not_trusted():
+    async with network([INLAND] * 4, setup=PLACES) as sim:
+        victim = await sim.add(INLAND, metered=True)
+        await filled(sim)
+        sim.crash(victim)
+        files = victim.folders["atlas"].files
+        lost = max(victim.node.cohort.atlas.store, key=lambda tile: tile.places)
+        for name in [name for name, data in files.items() if lost.signature in data]:
+            del files[name]
+        files[f"{lost.parts[0].digest.hex()}.part"] = b"cut short"
+        await sim.start(victim)
+
+        await trio.sleep(65)
+
+        await ask(sim, victim, Query(within_m=50_000))

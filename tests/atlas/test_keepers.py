@@ -6,17 +6,20 @@ import pytest
 import trio
 
 from kdpnode.atlas.keeper import kept_layer
+from kdpnode.errors import KdpError
 from kdpnode.geometry.grid import gap_m
 from kdpnode.geometry.sphere import travel
 from kdpnode.identity.layers import Layer
 from kdpnode.schema import Query
 from kdpnode.sim.service import NAME, Capacity
+from kdpnode.storage.folder import MemoryFolder
 from tests.support.atlases import (
     INLAND,
     TOWN,
     asked_boxes,
     cities,
     default_layer,
+    downloaded,
     filled,
     keepers,
     place,
@@ -218,6 +221,9 @@ async def test_keepers_stop_at_their_own_limit_and_members_are_told(monkeypatch)
         await trio.sleep(300)
         assert len(sim.service.requests) == asked and states(sim.devices[2]) == ["cut-short"]
 
+        monkeypatch.undo()  # As when room comes free, or a member moves nearer.
+        await filled(sim, within_s=70, step_s=5)
+
 
 @on_virtual_time
 async def test_a_new_url_or_a_revoked_keeper_voids_tiles():
@@ -234,3 +240,58 @@ async def test_a_new_url_or_a_revoked_keeper_voids_tiles():
         moved = type(sim.charter.providers[0])(NAME, "ogc", "http://other.invalid")
         others[1].node.apply_charter(sim.amend(providers=(moved,)))
         assert (await ask(sim, others[1])).features[0].id == "new"
+
+
+class FullFolder(MemoryFolder):
+    full = True
+
+    def write(self, name, data, *, durable=False):
+        if self.full:
+            raise KdpError("No space left on device")
+        super().write(name, data)
+
+
+@pytest.mark.parametrize("count", [2, 4])
+@on_virtual_time
+async def test_a_keeper_with_a_full_disk_resigns_and_holds_up_nobody(count):
+    charter = {"k": 2, "standing": default_layer(100, 1000)}
+    async with network([INLAND] * count, setup=IN_TOWN, **charter) as sim:
+        await filled(sim)
+        full = sim.at(sim.service.requests[0].sender)
+        sim.stop(full)
+        full.folders["keeper"] = folder = FullFolder()
+        await sim.start(full)
+        await trio.sleep(10)
+        before = downloaded(full)
+
+        for _ in range(10):
+            await trio.sleep(25)
+            assert not any([(await ask(sim, device)).receipt.stale for device in sim.devices])
+        assert downloaded(full) == before and not full.node.atlas_status().keeper.willing
+
+        folder.full = False
+        await until(lambda: full.node.atlas_status().keeper.tiles, 65)
+
+
+@on_virtual_time
+async def test_a_shorter_freshness_in_the_charter_holds_at_once():
+    async with network([INLAND], k=1, setup=IN_TOWN, standing=default_layer(86_400, 1000)) as sim:
+        [device] = sim.devices
+        await trio.sleep(100)
+        sim.service.failing = True
+        device.node.apply_charter(sim.amend(standing=default_layer(60, 1000)))
+        assert (await ask(sim, device)).receipt.stale
+        sim.service.failing = False
+        await trio.sleep(5)
+        assert (await ask(sim, device)).receipt.data_age_s < 6
+
+
+@on_virtual_time
+async def test_a_network_of_one_stops_refreshing_where_it_no_longer_is():
+    far = cities(1)[0]
+    async with network([far], k=1, setup=IN_TOWN, standing=default_layer(60, 1000)) as sim:
+        await filled(sim)
+        sim.devices[0].node.move(INLAND)
+        await trio.sleep(400)
+        last_at = max(r.at for r in sim.service.requests if gap_m(far, r.box) == 0)
+        assert trio.current_time() - last_at > 120

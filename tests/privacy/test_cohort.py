@@ -5,6 +5,7 @@ import struct
 import pytest
 import trio
 
+from kdpnode.atlas.layers import centre_for
 from kdpnode.geometry.grid import gap_m
 from kdpnode.geometry.sphere import Point, distance_m, travel
 from kdpnode.privacy.stand_ins import rounded
@@ -44,7 +45,7 @@ async def test_the_group_has_a_probe_for_each_member_and_only_the_head_sees_it()
         for device in cohort:
             here, receipt = device.node.where(), (await ask(sim, device)).receipt
             assert any(distance_m(here, Point(p.lat, p.lon)) + 50_000 <= p.radius_m for p in probes)
-            assert [Point(p.lat, p.lon) for p in receipt.probes] == [anchors[device]]
+            assert [Point(p.lat, p.lon) for p in receipt.probes] == [centre_for(anchors[device])]
             assert receipt.hidden_among == len(cohort)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from kdpnode.atlas.layers import INNER_M, Source, name_of, source_of
+from kdpnode.atlas.layers import CENTRE_OFFSET_M, INNER_M, Source, centre_for, name_of, source_of
 from kdpnode.geometry.features import Selection
 from kdpnode.geometry.sphere import Disc, Point
 from kdpnode.identity.charter import Charter
@@ -13,7 +13,7 @@ from kdpnode.wire.tiles import LayerName
 
 
 class OwnLayer(Struct, frozen=True):
-    """What `kdp atlas add` stores. `near` stays on the device, and peers see its anchor."""
+    """What `kdp atlas add` stores. `near` stays on the device, and its head sees a centre."""
 
     provider: str
     selection: Selection
@@ -33,7 +33,7 @@ class Area(NamedTuple):
 
 
 class Coverage(NamedTuple):
-    anchor: Point | None
+    centre: Point | None
     sources: list[Source]  # In the order in which a query tries them: the freshest first.
     areas: list[Area]  # With no anchor, only those round further places.
 
@@ -47,13 +47,13 @@ def coverage(
 ) -> Coverage:
     layers = [(name_of(layer), layer.within_m, False, None) for layer in charter.layers()]
     added = [(LayerName(o.provider, o.selection), o.within_m, True, o.near) for o in own]
-    sources, areas = {}, []
+    sources, areas, slack_m = {}, [], margin_m + CENTRE_OFFSET_M
     for name, within_m, is_own, near in [*layers, *added]:
         if source := source_of(charter, name):
             sources[source] = source.fresh_s
-            if centre := anchor_at(near) if near else anchor:
-                disc = Disc(centre, source.distance_m(within_m) + margin_m)
+            if shown := anchor_at(near) if near else anchor:
+                disc = Disc(centre_for(shown), source.distance_m(within_m) + slack_m)
                 # Only the device's own surroundings may pass the hourly budget.
-                inner_m = -1.0 if near else margin_m + INNER_M
+                inner_m = -1.0 if near else slack_m + INNER_M
                 areas.append(Area(source, within_m, disc, inner_m, is_own, near))
-    return Coverage(anchor, sorted(sources, key=sources.__getitem__), areas)
+    return Coverage(anchor and centre_for(anchor), sorted(sources, key=sources.__getitem__), areas)

@@ -3,13 +3,13 @@
 All that happens here follows from the device's anchors and the clock. Queries only read.
 """
 
-from collections import defaultdict, deque
+from collections import deque
 from math import inf
 from typing import NoReturn
 
 import trio
 
-from kdpnode.atlas.catalogue import Catalogue, touches
+from kdpnode.atlas.catalogue import catalogues, touches
 from kdpnode.atlas.context import AtlasContext
 from kdpnode.atlas.device.areas import Area, Coverage
 from kdpnode.atlas.device.plan import Plan, Step, make_plan, tiles_in, to_drop
@@ -47,8 +47,8 @@ class Atlas:
         self.subscription = Subscription(context.subscriptions, self)
         self.downloader = Downloader(context, store)
         self._place = place
-        self._anchor: Point | None = None
-        self._offered: defaultdict[bytes, Catalogue] = defaultdict(Catalogue)
+        self._centre: Point | None = None
+        self._offered = catalogues(context.signatures.is_ahead)
         self._taken: deque[tuple[float, int]] = deque()  # Of the outer part, in the last hour.
         self._head: bytes | None = None
         self.unwitnessed: set[tuple[bytes, Square]] = set()  # Refused for want of a witness.
@@ -64,8 +64,8 @@ class Atlas:
 
     def cover(self, coverage: Coverage) -> None:
         """Take what the atlas is to hold, after a move or any other change to that."""
-        if coverage != (self._anchor, self.sources, self.areas):
-            self._anchor, self.sources, self.areas = coverage
+        if coverage != (self._centre, self.sources, self.areas):
+            self._centre, self.sources, self.areas = coverage
             for tile in self.store:
                 self._offered[tile.layer].add(tile)
             self.plan = Plan([], {})
@@ -100,7 +100,7 @@ class Atlas:
             for area in self.areas
         )
         known = (t for a in self.areas for _, t in tiles_in(a, self._offered[a.source.key]))
-        return wire.Subscribe(number, self._anchor, areas, fingerprints(known))
+        return wire.Subscribe(number, self._centre, areas, fingerprints(known))
 
     def take(self, manifests: list[Manifest], report: Report | None) -> None:
         if report is not None:
@@ -170,7 +170,7 @@ class Atlas:
                 got = await self.downloader.get(tiles, self._holders)
             except KdpError:  # The store has noted why, and it would fail the next tile too.
                 self.changed.fire()
-                await trio.sleep(self.context.timing.scrub_s)
+                await self.store.until_writable(self.context.timing.scrub_s)
                 return False
             if got and size:
                 self._taken.append((trio.current_time(), size))
@@ -202,11 +202,16 @@ class Atlas:
             self._taken.popleft()
         return size + sum(taken for _, taken in self._taken) <= self.budget_bytes
 
-    def _holders(self) -> list[Holder]:
-        """Only the two heads are asked. They know the anchor already."""
+    def _holders(self, tile: Manifest) -> list[Holder]:
+        """Only the two heads are asked, who know the anchor. One of them knows its own layers."""
         place, cohort = self._place.state, self.context.cohort.state
         holders = []
-        if place.view and place.current and not place.headed:
+        if (
+            place.view
+            and place.current
+            and not place.headed
+            and self._is_shared(tile.layer, tile.square)
+        ):
             holders.append(Holder(place.view.head, wire.GetFromPlaceHead))
         if cohort.view:
             holders.append(Holder(cohort.view.head, wire.GetThroughHead))
@@ -238,11 +243,14 @@ class Atlas:
     def size_bytes(self) -> int:
         return size_bytes(self.store)
 
+    def _is_shared(self, layer: bytes, square: Square) -> bool:
+        """Whether a tile is of the charter's layers round this device, as a neighbour can guess."""
+        areas = (area for area in self.areas if not area.own and area.source.key == layer)
+        return any(touches(square, area.disc) for area in areas)
+
     def _on_get(self, sender: Credential, request: wire.GetFromPlaceHead) -> wire.Chunk:
-        """Serve only the charter's layers round this device, which a neighbour can guess."""
         view, span = self._place.state.headed, request.span
-        shared = (area for area in self.areas if not area.own and area.source.key == span.layer)
-        if view and view.member(sender.id) and any(touches(span.square, a.disc) for a in shared):
+        if view and view.member(sender.id) and self._is_shared(span.layer, span.square):
             tile = self.store.layers[span.layer].over(span.square)
             if tile and any(part.digest == span.digest for part in tile.parts):
                 return chunk_from(self.store, span)

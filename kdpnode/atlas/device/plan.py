@@ -23,7 +23,7 @@ class Step(NamedTuple):
 
 class Plan(NamedTuple):
     steps: list[Step]  # In the order in which to get them.
-    cut_at_m: dict[Area, float]  # How far from its anchor the budget ends an area.
+    cut_at_m: dict[Area, float]  # How far from its centre the budget ends an area.
 
 
 def tiles_in(area: Area, catalogue: Catalogue) -> list[tuple[float, Manifest]]:

@@ -15,7 +15,7 @@ from kdpnode.wire.tiles import Trouble
 
 
 class Progress(NamedTuple):
-    held_m: float  # All is held this far round the area's anchor.
+    held_m: float  # All is held this far round the area's centre.
     limit_m: float  # No more than this will be.
     cut_short: str | None  # Why, if that is less than the area.
     failure: str | None  # Why a tile of it cannot be fetched, nearest first.
@@ -23,7 +23,9 @@ class Progress(NamedTuple):
 
 def progress_of(atlas: Atlas, area: Area) -> Progress:
     centre, radius_m = area.disc.centre, area.disc.radius_m
-    holes = atlas.store.layers[area.source.key].holes_in(area.disc)
+    held, now = atlas.store.layers[area.source.key], atlas.context.peers.now()
+    too_old = (tile.square for tile in held if now > atlas.context.usable_until(tile))
+    holes = [*held.holes_in(area.disc), *(each for each in too_old if touches(each, area.disc))]
     held_m = min((gap_m(centre, hole.box) for hole in holes), default=radius_m)
 
     def apart_m(trouble: Trouble) -> float:
@@ -74,6 +76,7 @@ def layer_status(atlas: Atlas, area: Area, waiting: str | None) -> LayerStatus:
     else:
         state = "loading"
     replies = list({tile.asked: tile for tile in tiles if tile.left_out}.values())
+    is_ahead = atlas.context.signatures.is_ahead
     margin_m = area.disc.radius_m - area.source.distance_m(area.within_m)
     return LayerStatus(
         provider=area.source.name.provider,
@@ -90,7 +93,7 @@ def layer_status(atlas: Atlas, area: Area, waiting: str | None) -> LayerStatus:
         size_bytes=size_bytes(tiles),
         age_s=round(max(0.0, now - min(tile.fetched_at for tile in tiles)), 1) if tiles else None,
         fresh_s=max((tile.fresh_s for tile in tiles), default=area.source.fresh_s),
-        stale=any(now > tile.fetched_at + tile.fresh_s for tile in tiles),
+        stale=any(now > area.source.expiry(t) or is_ahead(t.fetched_at) for t in tiles),
         left_out=sum(tile.left_out for tile in replies),
         left_out_examples=[text for tile in replies for text in tile.left_out_examples][:5],
         squares=[astuple(square.box) for square in sorted({tile.asked for tile in tiles})],

@@ -14,7 +14,7 @@ from kdpnode.atlas.device.progress import Progress, own_hindrance, progress_of
 from kdpnode.atlas.layers import Source
 from kdpnode.atlas.reading import Reading, Search, tile_set_of
 from kdpnode.errors import AtlasLoading, BeyondAtlas, KdpError, ProviderFailed, TooFewPeers
-from kdpnode.geometry.grid import FINEST_LEVEL, Square
+from kdpnode.geometry.grid import Square
 from kdpnode.geometry.sphere import Disc, distance_m
 from kdpnode.identity.charter import ProviderSpec
 from kdpnode.schema import MAX_WITHIN_M, Query, ShownProbe
@@ -96,11 +96,7 @@ class Reader:
         errors: list[KdpError] = []
         for area in areas:
             progress = progress_of(self._atlas, area)
-            tile = self._atlas.store.layers[area.source.key].over(
-                Square.at(area.disc.centre, FINEST_LEVEL)
-            )
-            young = tile and tile.square in self._usable_of(area.source).manifests
-            if young and progress.held_m >= min(area.inner_m, area.disc.radius_m, progress.limit_m):
+            if 0 < progress.held_m >= min(area.inner_m, area.disc.radius_m, progress.limit_m):
                 return None
             if progress.held_m >= progress.limit_m and progress.cut_short:
                 errors.append(BeyondAtlas(f"the atlas is cut short: {progress.cut_short}"))

@@ -13,7 +13,7 @@ from kdpnode.atlas.catalogue import touches
 from kdpnode.atlas.context import AtlasContext
 from kdpnode.atlas.head.supply import Supply
 from kdpnode.atlas.head.wants import PROBE_LEVEL, Wants, wants_under
-from kdpnode.atlas.layers import Source, name_of, source_of
+from kdpnode.atlas.layers import CENTRE_OFFSET_M, Source, name_of, source_of
 from kdpnode.atlas.publisher import Subscriber
 from kdpnode.geometry.grid import Square, squares_under
 from kdpnode.geometry.sphere import Disc, Point
@@ -31,7 +31,7 @@ from kdpnode.wire.tiles import (
     Trouble,
 )
 
-NO_KEEPER = "no peer is willing to be a keeper: every one in reach runs with --metered"
+NO_KEEPER = "no peer can be a keeper: each one in reach runs with --metered, or its disk fails"
 
 
 class _Area(NamedTuple):
@@ -69,7 +69,7 @@ class Distributor:
         return layers
 
     def further_points(self) -> list[Point]:
-        """Return the anchors of the places that members have added to their atlases."""
+        """Return the centres for the places that members have added to their atlases."""
         return sorted({a.near for want in self._members.values() for a in want.areas if a.near})
 
     def want_under(self, probes: Iterable[Point], slack_m: float, *, adding: bool) -> None:
@@ -142,8 +142,9 @@ class Distributor:
     def _areas(self, request: Subscribe) -> Iterator[_Area]:
         for area in request.areas:
             source = source_of(self._context.charter(), area.layer)
-            if source and (centre := area.near or request.anchor):
-                disc = Disc(centre, source.distance_m(area.within_m) + self._margin_m())
+            if source and (centre := area.near or request.centre):
+                slack_m = self._margin_m() + CENTRE_OFFSET_M
+                disc = Disc(centre, source.distance_m(area.within_m) + slack_m)
                 yield _Area(source, disc, squares_under(disc, REGION_LEVEL))
 
     def _supplies_of(self, areas: list[_Area]) -> Iterator[tuple[Source, Square, Supply]]:

@@ -4,14 +4,13 @@ While all three are in reach, it takes each tile from a keeper other than the on
 So no keeper can give a cohort a tile that the others have not seen, and none can hold one back.
 """
 
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
 import trio
 
-from kdpnode.atlas.catalogue import Catalogue
+from kdpnode.atlas.catalogue import catalogues
 from kdpnode.atlas.context import AtlasContext
 from kdpnode.atlas.lookup import Found, find_keepers
 from kdpnode.atlas.subscription import RETRY_S, Subscription, fingerprints
@@ -35,7 +34,7 @@ class Supply:
     ) -> None:
         self.life = trio.CancelScope()
         self.context = context
-        self.layers: defaultdict[bytes, Catalogue] = defaultdict(Catalogue)
+        self.layers = catalogues(context.signatures.is_ahead)
         self.unkept = False  # No peer is willing to keep the region.
         self.alarm = Alarm()  # Rung when the keepers may have changed.
         self._provider = provider

@@ -10,13 +10,14 @@ from functools import lru_cache
 from math import ceil
 from typing import TypeAlias
 
-from kdpnode.atlas.layers import INNER_M, Source
-from kdpnode.geometry.grid import Square, gap_m, height_m, squares_under
+from kdpnode.atlas.layers import Source
+from kdpnode.geometry.grid import Square, gap_m, squares_under
 from kdpnode.geometry.sphere import Disc, Point, distance_m
 from kdpnode.wire.limits import MAX_LAYERS, MAX_WANTED, REGION_LEVEL
 from kdpnode.wire.tiles import Wanted
 
 PROBE_LEVEL = 13
+RANK_M = 5000
 MAX_SQUARES = 4 * MAX_WANTED  # Of all layers in one message.
 
 Wants: TypeAlias = dict[tuple[str, Square], tuple[Wanted, ...]]  # By provider and region.
@@ -51,10 +52,10 @@ def wants_under(
 def _ranked(
     middle: Square, slack_m: float, within_m: float, level: int
 ) -> list[tuple[Square, int]]:
-    """Rank 0 is the inner part, and each further ring of squares has the next."""
+    """Rank the squares under one probe by their distance from its centre."""
     centre, box = middle.centre, middle.box
     slack_m += max(distance_m(centre, Point(lat, box.west)) for lat in (box.south, box.north))
     return [
-        (square, max(0, ceil((gap_m(centre, square.box) - slack_m - INNER_M) / height_m(level))))
+        (square, ceil(gap_m(centre, square.box) / RANK_M))
         for square in squares_under(Disc(centre, slack_m + within_m), level)
     ]

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 import trio
+from msgspec.structs import replace
 
 from kdpnode.atlas.context import AtlasContext
 from kdpnode.atlas.fetcher import Fetcher
@@ -41,11 +42,22 @@ class Keeper:
     async def run(self, *, task_status: trio.TaskStatus[None]) -> NoReturn:
         async with trio.open_nursery() as self._nursery:
             self.charter_changed()
+            if self._context.cohort.state.me.willing:
+                self._nursery.start_soon(self._resign_while_disk_fails)
             task_status.started()
             while True:
                 await self._clean()
                 await trio.sleep(self._context.timing.scrub_s)
         raise AssertionError
+
+    async def _resign_while_disk_fails(self) -> NoReturn:
+        """It could neither fetch nor witness, and the other keepers would wait for it."""
+        state = self._context.cohort.state
+        while True:
+            await self.store.failed.wait()
+            state.want(replace(state.me, willing=False))
+            await self.store.until_writable(self._context.timing.scrub_s)
+            state.want(replace(state.me, willing=True))
 
     def status(self) -> KeeperStatus:
         tiles = list(self.store)
@@ -78,7 +90,8 @@ class Keeper:
     def cohort_changed(self) -> None:
         view = self._context.cohort.state.view
         if self.regions:
-            cohort = view and (view.start, view.end, [(m.id, m.placed) for m in view.members])
+            members = [(m.id, m.placed, m.willing) for m in view.members] if view else None
+            cohort = view and (view.start, view.end, members)
             if cohort != self._cohort:
                 self._cohort = cohort
                 self._review()
@@ -160,9 +173,11 @@ class Keeper:
         if view is None:
             raise Declined("this peer is no head")
         keepers = self._context.keepers_in(view, self._key(request))
-        if keepers and not any(member.contact.address for member in keepers):
+        # A node that has met no peer has no address, and needs none to reach itself.
+        known = tuple(m.contact for m in keepers if m.contact.address or m.id == sender.id)
+        if keepers and not known:
             raise Declined("this head has yet to hear from the keepers")
-        return Keepers(tuple(member.contact for member in keepers if member.contact.address))
+        return Keepers(known)
 
     def _on_want(self, sender: Credential, want: Want) -> None:
         key = self._key(want)

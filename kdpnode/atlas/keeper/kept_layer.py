@@ -16,6 +16,12 @@ from kdpnode.wire.tiles import Manifest, Trouble, Wanted
 # Past either, only the squares nearest to a probe are added, and past twice that, none.
 MAX_LAYER_BYTES = 64 << 20
 MAX_KEEPER_BYTES = 1 << 30
+NEAR_RANK = 4  # 20 km.
+
+_TOO_LARGE = (
+    f"its keepers hold at most {MAX_LAYER_BYTES >> 20} MiB of a layer in one region, "
+    f"and {MAX_KEEPER_BYTES >> 30} GiB in all"
+)
 
 
 class KeptLayer:
@@ -85,9 +91,9 @@ class KeptLayer:
                 self._outdated_before, self._outdated_at = began_at, reply.fetched_at
 
     def due_at(self, job: Job, refresh_share: float) -> float:
-        if job.last is None:
+        if job.last is None or self._held.is_ahead(job.last.fetched_at):
             return -inf
-        due_at = job.last.fetched_at + refresh_share * job.last.fresh_s
+        due_at = self.source.expiry(job.last, refresh_share)
         outdated = job.last.fetched_at < self._outdated_before and self.source.spec.kind != "point"
         return min(due_at, self._outdated_at) if outdated else due_at
 
@@ -114,17 +120,18 @@ class KeptLayer:
             ranks = {manifest.asked: 0 for manifest in tiles} | ranks
         found = list(jobs(ranks, self._held, self.divided, self.source.asked_level))
         squares = {job.square for job in found}
+        if self._held.is_ahead(self._round[0]):  # The clock has been put right since.
+            self.histories, self._round, self._outdated_before = {}, (-inf, -inf), -inf
         self.histories = {s: each for s, each in self.histories.items() if self._held.touching(s)}
-        self.troubles = {square: t for square, t in self.troubles.items() if square in squares}
+        # What is too large is judged anew below, since a square's rank can change.
+        self.troubles = {
+            s: t for s, t in self.troubles.items() if s in squares and t.text != _TOO_LARGE
+        }
         fullness = max(size_bytes(tiles) / MAX_LAYER_BYTES, keeper_bytes / MAX_KEEPER_BYTES)
         for job in found:
-            if not self._held.touching(job.square) and fullness > (1 if job.rank else 2):
-                self.note(job.square, self._too_large(), lasting=True)
+            if not self._held.touching(job.square) and fullness > (
+                1 if job.rank > NEAR_RANK else 2
+            ):
+                self.note(job.square, _TOO_LARGE, lasting=True)
         lasting = {square for square, trouble in self.troubles.items() if trouble.lasting}
         return [job for job in found if job.square not in lasting]
-
-    def _too_large(self) -> str:
-        return (
-            f"its keepers hold at most {MAX_LAYER_BYTES >> 20} MiB of a layer in one region, "
-            f"and {MAX_KEEPER_BYTES >> 30} GiB in all"
-        )

@@ -87,8 +87,8 @@ class Refresher:
 
     def _jobs(self, now: float) -> list[tuple[KeptLayer, Job]]:
         # Below k, all that is held is refreshed alike, wherever the few members are.
-        state = self._context.cohort.state
-        few = state.view is not None and state.view.alone and state.rules.too_small(state.view)
+        view, k = self._context.cohort.state.view, self._context.charter().k
+        few = view is not None and view.alone and sum(m.placed for m in view.members) < k
         layers = self._region.layers.values()
         before = [dict(layer.troubles) for layer in layers]
         size = size_bytes(self._region.store)

@@ -10,7 +10,6 @@ from msgspec import Struct
 from kdpnode.geometry.sphere import Point
 from kdpnode.privacy.utpp import place_key
 from kdpnode.wire.rings import Member, Pointer, View
-from kdpnode.wire.tiles import Subscribe
 
 
 class Density:
@@ -44,8 +43,6 @@ class Follower:
         for part in _parts(message):
             if isinstance(part, Member) and part.anchor:
                 self._note_anchor(part.id, part.anchor)
-            elif isinstance(part, Subscribe) and part.anchor:
-                self._note_anchor(sender, part.anchor)
             elif place_ring and isinstance(part, View):
                 self._starts |= {member.id: part.start for member in part.members}
             elif place_ring and isinstance(part, Pointer):
