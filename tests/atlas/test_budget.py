@@ -101,6 +101,7 @@ async def test_a_layer_too_large_for_the_budget_is_cut_short_once_and_starves_no
         whole, few = member.node.atlas_status().layers
         assert (whole.state, few.state) == ("cut-short", "complete") and "budget" in whole.reason
         before = downloaded(member)
+        assert before < 250_000
 
         await trio.sleep(200)
 

@@ -86,7 +86,8 @@ class Atlas:
     @property
     def downloading(self) -> bool:
         held = self.store.layers
-        return self._outdated or any(tile not in held[tile.layer] for tile, _ in self.plan.steps)
+        tiles = (step.manifest for step in self.plan.steps if not self._must_wait(step))
+        return self._outdated or any(tile not in held[tile.layer] for tile in tiles)
 
     # The subscription at the cohort's head.
 
@@ -140,7 +141,9 @@ class Atlas:
         delays = backoff(*RETRY_S)
         while True:
             self._outdated = False
-            self.plan = plan = make_plan(self.areas, self._offered, self.budget_bytes)
+            self.plan = plan = make_plan(
+                self.areas, self._offered, self.troubles, self.budget_bytes
+            )
             if unwanted := to_drop(list(self.store), plan, self.areas, self.budget_bytes):
                 self.store.drop(lambda tile: tile.signature in unwanted)
                 await self._tidy()
@@ -161,8 +164,6 @@ class Atlas:
             tiles = [step.manifest for step in steps]
             parts = {p for tile in tiles for p in tile.parts if not self.store.has(p.digest)}
             size = 0 if any(step.inner for step in steps) else sum(p.size_bytes for p in parts)
-            if size and not self.subscription.caught_up:
-                continue  # Nearer tiles may yet be offered, and need the hour's budget.
             if size and not self._may_take(size):
                 self.throttled = True
                 continue
@@ -188,9 +189,14 @@ class Atlas:
             held = self.store.layers[tile.layer]
             if tile not in held and held.is_news(tile):
                 old = held.over(tile.square)
-                if not (old and self._awaits_parts_of(old)):
+                if not (self._awaits_parts_of(old) if old else self._must_wait(step)):
                     batches.setdefault((old or tile).signature, []).append(step)
         return list(batches.values())
+
+    def _must_wait(self, step: Step) -> bool:
+        """Whether new ground could be dropped again, having spent the hour's budget."""
+        held = self.store.layers[step.manifest.layer]
+        return step.early and not step.inner and not held.touching(step.manifest.square)
 
     def _awaits_parts_of(self, old: Manifest) -> bool:
         holes = self._offered[old.layer].holes(old.square)

@@ -6,6 +6,7 @@ leaves goes to the others, so a layer that is too large cuts only itself short.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from math import inf
 from typing import NamedTuple
 
 from kdpnode.atlas.catalogue import Catalogue, touches
@@ -13,12 +14,13 @@ from kdpnode.atlas.device.areas import Area
 from kdpnode.atlas.store import size_bytes
 from kdpnode.geometry.grid import gap_m, squares_under
 from kdpnode.wire.limits import REGION_LEVEL
-from kdpnode.wire.tiles import Manifest
+from kdpnode.wire.tiles import Manifest, Trouble
 
 
 class Step(NamedTuple):
     manifest: Manifest
     inner: bool
+    early: bool  # Nearer tiles are still to be offered, and may need its share of the budget.
 
 
 class Plan(NamedTuple):
@@ -35,7 +37,21 @@ def tiles_in(area: Area, catalogue: Catalogue) -> list[tuple[float, Manifest]]:
     return sorted(inside, key=lambda pair: (pair[0], pair[1].square))
 
 
-def make_plan(areas: Sequence[Area], offered: Mapping[bytes, Catalogue], budget_bytes: int) -> Plan:
+def _awaited_m(area: Area, offered: Catalogue, troubles: Sequence[Trouble]) -> float:
+    """Return the distance to the nearest ground that is neither on offer nor known to fail."""
+    failing = [trouble.square for trouble in troubles if trouble.layer == area.source.key]
+    holes = offered.holes_in(area.disc)
+    awaited = (h for h in holes if not any(h.holds(f) or f.holds(h) for f in failing))
+    return min((gap_m(area.disc.centre, hole.box) for hole in awaited), default=inf)
+
+
+def make_plan(
+    areas: Sequence[Area],
+    offered: Mapping[bytes, Catalogue],
+    troubles: Sequence[Trouble],
+    budget_bytes: int,
+) -> Plan:
+    awaited_m = [_awaited_m(area, offered[area.source.key], troubles) for area in areas]
     queue = []
     for index, area in enumerate(areas):
         sizes: dict[bytes, int] = {}
@@ -55,7 +71,9 @@ def make_plan(areas: Sequence[Area], offered: Mapping[bytes, Catalogue], budget_
                 cut_at_m[area] = apart_m
             else:
                 budget_bytes -= _count(tile, counted)
-                steps[tile.signature] = Step(tile, apart_m <= area.inner_m)
+                steps[tile.signature] = Step(
+                    tile, apart_m <= area.inner_m, apart_m > awaited_m[index]
+                )
     return Plan(sorted(steps.values(), key=lambda step: not step.inner), cut_at_m)
 
 
@@ -71,8 +89,8 @@ def to_drop(
     if size_bytes(held) <= budget_bytes and not plan.cut_at_m:
         return set()
     planned: defaultdict[bytes, Catalogue] = defaultdict(Catalogue)
-    for manifest, _ in plan.steps:
-        planned[manifest.layer].add(manifest)
+    for step in plan.steps:
+        planned[step.manifest.layer].add(step.manifest)
 
     def apart_m(tile: Manifest) -> float:
         return min((gap_m(area.disc.centre, tile.square.box) for area in areas), default=0.0)
