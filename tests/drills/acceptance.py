@@ -141,8 +141,7 @@ def check_deaths(fleet, add):
 def check_provider(fleet, add, when):
     squares, repeats = atlas_stories.check_provider_log(fleet)
     figure = f"no filter; {squares} squares, and {repeats} requests repeated"
-    # While the network grows, all of a region's keepers may change before they have copied it.
-    add(f"the provider's log, {when}", figure, verdict("≤ 1.5 a square", repeats <= squares / 2))
+    add(f"the provider's log, {when}", figure, verdict("each once", not repeats))
 
 
 def check_nothing_is_refetched(fleet, scene, add):
