@@ -20,8 +20,8 @@
 #endif
 #define ROUNDS 16   /* A fair schedule must settle the ring within this many rounds. */
 
-/* `line` is the roster in order, three bits a member, head lowest. Zero means no view. */
-typedef View { int line; byte members; byte start; byte end; byte term; byte version }
+/* `roster` is the order of succession, three bits a member, head lowest. Zero means no view. */
+typedef View { int roster; byte members; byte start; byte end; byte term; byte version }
 
 #define LATE N          /* A Publish that is held up in the network. */
 #define DRAFT (N + 1)   /* Two of them, for a split. */
@@ -42,8 +42,8 @@ hidden int rest, built, taken;
 #define BIT(p) (1 << (p))
 #define IN(set, p) (((set) >> (p)) & 1)
 #define SIZE(s) (IN(s,0) + IN(s,1) + IN(s,2) + IN(s,3) + IN(s,4) + IN(s,5))
-#define HAS(x) (v[x].line != 0)
-#define HEAD(x) ((v[x].line & 7) - 1)
+#define HAS(x) (v[x].roster != 0)
+#define HEAD(x) ((v[x].roster & 7) - 1)
 #define HEADED(p) (HEAD(p) == p)
 #define LISTS(x, p) IN(v[x].members, p)
 #define ALONE(x) (v[x].start == v[x].end)
@@ -58,22 +58,22 @@ hidden int rest, built, taken;
 #define CONFIRMED(p) (HEADED(p) && (leased[p] || v[p].members == BIT(p)))
 
 inline copy(to, from) {
-    v[to].line = v[from].line; v[to].members = v[from].members;
+    v[to].roster = v[from].roster; v[to].members = v[from].members;
     v[to].start = v[from].start; v[to].end = v[from].end;
     v[to].term = v[from].term; v[to].version = v[from].version
 }
 
 inline clear(x) {
-    v[x].line = 0; v[x].members = 0; v[x].start = 0; v[x].end = 0; v[x].term = 0; v[x].version = 0
+    v[x].roster = 0; v[x].members = 0; v[x].start = 0; v[x].end = 0; v[x].term = 0; v[x].version = 0
 }
 
 inline append(x, peer) {
-    v[x].line = v[x].line | (peer + 1) << 3 * SIZE(v[x].members);
+    v[x].roster = v[x].roster | (peer + 1) << 3 * SIZE(v[x].members);
     v[x].members = v[x].members | BIT(peer)
 }
 
 inline keep(x, set) {
-    rest = v[x].line; kept = set; v[x].line = 0; v[x].members = 0;
+    rest = v[x].roster; kept = set; v[x].roster = 0; v[x].members = 0;
     do
     :: rest == 0 -> break
     :: else ->
@@ -111,7 +111,7 @@ inline evict(head, set) {
 #ifdef BREAK_STAMP
 #define NEWER(x, peer) (STAMP(x) != STAMP(peer))
 #else
-#define DIFFERS(x, y) (v[x].line != v[y].line || v[x].start != v[y].start || v[x].end != v[y].end)
+#define DIFFERS(x, y) (v[x].roster != v[y].roster || v[x].start != v[y].start || v[x].end != v[y].end)
 #define NEWER(x, peer) (STAMP(x) > STAMP(peer) || (STAMP(x) == STAMP(peer) && DIFFERS(x, peer)))
 #endif
 
@@ -185,12 +185,12 @@ inline join() {
 
 /* Follower._elect and election.after_asking_ahead. */
 inline succeed() {
-    rest = v[p].line >> 3; peers = BIT(h); found = N;
+    rest = v[p].roster >> 3; peers = BIT(h); found = N;
     do
     :: (rest & 7) - 1 == p -> break
     :: else ->
         i = (rest & 7) - 1; peers = peers | BIT(i); rest = rest >> 3;
-        built = v[i].line;  /* election.is_ahead: skip to whichever of the two it lists first. */
+        built = v[i].roster;  /* election.is_ahead: skip to whichever of the two it lists first. */
         do
         :: built != 0 && (built & 7) - 1 != i && (built & 7) - 1 != p -> built = built >> 3
         :: else -> break
@@ -260,7 +260,7 @@ inline merge() {
     if
     :: (ROUNDNESS(v[p].end) <= ROUNDNESS(v[p].start) ->
             v[q].start == v[p].end : v[q].end == v[p].start) ->
-        draft(q); built = v[p].line;
+        draft(q); built = v[p].roster;
         do
         :: built == 0 -> break
         :: else ->
@@ -378,7 +378,7 @@ inline check_settled() {
         :: IN(alive, i) ->
             assert(HAS(i));
             h = HEAD(i); owned_by(h);
-            assert(HEADED(h) && STAMP(i) == STAMP(h) && v[i].line == v[h].line);
+            assert(HEADED(h) && STAMP(i) == STAMP(h) && v[i].roster == v[h].roster);
             assert(v[h].members == (peers & alive) && v[h].members == (leased[h] | BIT(h)));
             assert(ALONE(h) || SIZE(v[h].members) >= K)
         :: else
@@ -386,11 +386,11 @@ inline check_settled() {
     }; skip
 }
 
-/* For reading a counterexample. A line is in octal, head last, each digit a peer's id plus one. */
+/* For reading a counterexample. A roster is in octal, head last, each digit a peer's id plus one. */
 inline trace_step() {
     printf("kind %d, p %d, q %d, cut off %x/%x:", kind, p, q, left, right);
     for (i : 0 .. N - 1) {
-        printf("  %o [%d,%d) %d.%d", v[i].line, v[i].start, v[i].end, v[i].term, v[i].version)
+        printf("  %o [%d,%d) %d.%d", v[i].roster, v[i].start, v[i].end, v[i].term, v[i].version)
     }
     printf("\n")
 }

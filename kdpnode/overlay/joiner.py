@@ -111,7 +111,7 @@ class Joiner:
         for _ in range(MAX_HOPS):
             if view is None:
                 break
-            _note(search, view)
+            _record(search, view)
             if view.owns(key):
                 return view
             view = await self._step_towards(key, view)
@@ -119,7 +119,7 @@ class Joiner:
 
     async def _find(self, contact: Contact, request: Find, search: _Search) -> View | None:
         view = next(iter((await self._peers.call(contact, request, Found)).views), None)
-        _note(search, view)
+        _record(search, view)
         return view
 
     async def _step_towards(self, key: bytes, view: View) -> View | None:
@@ -140,7 +140,7 @@ class Joiner:
         return await first_answer(ask, contacts[:MAX_ATTEMPTS])
 
 
-def _note(search: _Search, view: View | None) -> None:
+def _record(search: _Search, view: View | None) -> None:
     """Record a contact's answer. One with no view means that its ring is being repaired."""
     search.ring_seen = True
     if view is None or len(view.members) > 1:

@@ -59,13 +59,13 @@ class Lookup:
         """Send each key to the closest cluster that starts at or before it, or the next closest."""
         pointers = view.predecessor, *view.fingers, *view.successors
         known = {clockwise(view.start, p.start): p for p in pointers if p}
-        places = sorted(known)
+        distances = sorted(known)
         routes: dict[int, list[bytes]] = {}
         for key in request.keys:
-            routes.setdefault(bisect_right(places, clockwise(view.start, key)), []).append(key)
+            routes.setdefault(bisect_right(distances, clockwise(view.start, key)), []).append(key)
 
         async def follow(passed: int) -> Found:
-            contacts = [c for place in reversed(places[:passed]) for c in known[place].contacts]
+            contacts = [c for each in reversed(distances[:passed]) for c in known[each].contacts]
             return await self._forward(contacts, replace(request, keys=tuple(routes[passed])))
 
         return await gather(follow, list(routes))
