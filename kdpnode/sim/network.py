@@ -1,7 +1,7 @@
 """A network in memory that behaves like TCP: ordered streams that stall, rather than lose, data.
 
-Nodes exchange the same frames as on sockets. Only TLS is left out: a channel is simply told whose
-certificate its other end would have shown.
+Nodes exchange the same frames as on sockets. There is no TLS: a channel is simply told whose
+certificate its other end would have shown. Nor is there NAT, packet loss or congestion control.
 
 Each device has one access link, which all its streams share. A stream sends a segment at a time
 and waits for both ends' links to carry it. So busy streams take turns, a frame waits for all that
