@@ -80,7 +80,7 @@ class Node:
             charter=self.charter,
             objection=self.charters.objection,
             peers=peers,
-            place=self.place,
+            place_ring=self.place,
             anchors=self._anchors,
             fetcher=self._fetcher,
             folder=world.folder,
@@ -141,7 +141,7 @@ class Node:
         if self.cohort:
             anchors.anchor_for(position)
         pinned = position if ttl_s is None else None
-        return replace(self._memory, place=anchors.place, position=pinned, source=source)
+        return replace(self._memory, place=anchors.cell, position=pinned, source=source)
 
     def _show(self, position: Point | None) -> Point | None:
         """Turn a fix into an anchor, which goes to the cohort's head and takes its UTPP seat."""
@@ -226,7 +226,7 @@ class Node:
     def _on_charter(self) -> None:
         self._anchors.set_radius(self.charter().privacy_radius_m, self.charter().district_share)
         self.tracker.show_again()
-        self._store(replace(self._memory, place=self._anchors.place))
+        self._store(replace(self._memory, place=self._anchors.cell))
         self._fetcher.reconnect()
         for ring in self.rings:  # A new k may call for a split or a merge.
             ring.charter_changed()

@@ -75,10 +75,10 @@ class Cohort:
         def store(name: str) -> TileStore:
             return TileStore(context.folder(name), signatures, context.offload)
 
-        self.atlas = Atlas(shared, store("atlas"), context.place, context.atlas_budget_bytes)
+        self.atlas = Atlas(shared, store("atlas"), context.place_ring, context.atlas_budget_bytes)
         self.keeper = Keeper(shared, store("keeper"), context.fetcher)
         self.distributor = Distributor(shared, self._margin_m)
-        stand_ins = StandIns(context.place, self.ring, charter)
+        stand_ins = StandIns(context.place_ring, self.ring, charter)
         self.group = CohortGroup(shared, stand_ins, self.distributor)
         self.reader = Reader(self.atlas, self._too_few, context.timing.query_s)
         self.ring.state.on_change.append(self._on_cohort_change)

@@ -32,7 +32,7 @@ class MechanismContext:
     charter: Callable[[], Charter]  # The latest.
     objection: Callable[[Credential], str | None]  # Why a certificate is no good now.
     peers: Peers
-    place: Ring
+    place_ring: Ring
     anchors: Anchors
     fetcher: Fetcher
     folder: Callable[[str], Folder]

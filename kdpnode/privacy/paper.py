@@ -53,7 +53,7 @@ class Paper:
 
     def __init__(self, context: MechanismContext) -> None:
         self.context = context
-        self.ring = context.place
+        self.ring = context.place_ring
         self.position: Point | None = None
         self.search = HeadSearch(context.fetcher, context.timing)
         self._received = ReceivedTiles(context.offload)

@@ -57,7 +57,7 @@ async def record(*, asking=False, wandering=False):
         # The middle of the device's own cell, or a point up to 900 m from it.
         device.node.move(to)
         anchors = device.node.mechanism._context.anchors
-        middle = anchors.places.centre(anchors.place)
+        middle = anchors.grid.centre(anchors.cell)
         device.node.move(travel(middle, device.index, 900 if wandering else 0))
 
     async with simulate(setup) as sim:

@@ -66,8 +66,8 @@ def test_skipping_fixes_changes_no_anchor(seed):
     fixes, keys = day[leaves_s - 2500 : leaves_s + 1000], (rng.bytes(32), b"lab", 100.0, None)
     slow, expected = Anchors(*keys), []
     for second, fix in enumerate(fixes):
-        place, anchor = slow.place, slow.anchor_for(homes.point_at(fix))
-        if slow.place != place:
+        cell, anchor = slow.cell, slow.anchor_for(homes.point_at(fix))
+        if slow.cell != cell:
             expected.append((second, anchor))
     assert len(expected) > 4
     assert list(homes.FastAnchors(*keys).shown(fixes)) == expected

@@ -12,8 +12,8 @@ HOME = Point(39.91, 116.4)
 SPOTS = [Point(0, 0), HOME, Point(70, 25), Point(89.9995, 40), Point(-90, 0), Point(-17, 180)]
 
 
-def device(number=0, *, network=b"network", radius_m=100.0, place=None):
-    return Anchors(number.to_bytes(32), network, radius_m, place)
+def device(number=0, *, network=b"network", radius_m=100.0, cell=None):
+    return Anchors(number.to_bytes(32), network, radius_m, cell)
 
 
 def jittered(point, random, sigma_m=30):
@@ -42,7 +42,7 @@ def test_the_error_is_the_same_in_ground_metres_everywhere(spot):
 
 def test_one_anchors_noise_is_planar_laplace():
     devices = [device(number) for number in range(2000)]
-    pairs = [(each.anchor_for(HOME), each.places.centre(each.place)) for each in devices]
+    pairs = [(each.anchor_for(HOME), each.grid.centre(each.cell)) for each in devices]
     lengths_m = [distance_m(*pair) for pair in pairs]
     # Rounding and the cut-off shift the distribution by less than this test can see.
     assert kstest(lengths_m, "gamma", (2, 0, 100 / log(4))).statistic < 0.035
@@ -61,20 +61,20 @@ def test_the_anchors_round_a_home_do_not_average_out():
     assert median(map(error_m, range(100))) > 65  # Independent draws would give 35.
 
 
-def test_a_place_has_the_same_anchor_after_a_journey_and_after_a_restart():
+def test_a_cell_has_the_same_anchor_after_a_journey_and_after_a_restart():
     anchors = device()
     first = anchors.anchor_for(HOME)
     assert anchors.anchor_for(travel(HOME, 1, 20_000)) != first
     assert anchors.anchor_for(HOME) == first == device().anchor_for(HOME)
 
 
-def test_the_place_is_kept_across_a_restart_just_outside_it():
+def test_the_cell_is_kept_across_a_restart_just_outside_it():
     anchors = device()
     anchor = anchors.anchor_for(HOME)
     walk = (travel(HOME, 0, metres) for metres in range(0, 300, 10))
     outside = next(point for point in walk if device().anchor_for(point) != anchor)
 
-    assert device(place=anchors.place).anchor_for(outside) == anchor
+    assert device(cell=anchors.cell).anchor_for(outside) == anchor
 
 
 def test_jitter_on_a_border_does_not_flip_the_anchor():
@@ -87,7 +87,7 @@ def test_jitter_on_a_border_does_not_flip_the_anchor():
 
 
 def test_another_network_or_radius_gets_an_unrelated_draw():
-    spot = Point(0.0009, 0.0009)  # Here, the grids of two radii number a place alike.
+    spot = Point(0.0009, 0.0009)  # Here, the grids of two radii number a cell alike.
 
     def agreement(**other):
         pairs = [(device(n), device(n, **other)) for n in range(400)]

@@ -44,22 +44,22 @@ class FastAnchors(Anchors):
     """Skips the fixes that can change nothing. A month has 2.6 million."""
 
     def shown(self, fixes: Floats) -> Iterator[tuple[int, Point]]:
-        """Yield each second at which a place is entered, and its anchor."""
+        """Yield each second at which a cell is entered, and its anchor."""
         second: int | None = 0
         anchor = self.anchor_for(point_at(fixes[0]))
         while second is not None:
             yield second, anchor
-            second, anchor = self._next_place(fixes, second + 1, anchor)
+            second, anchor = self._next_cell(fixes, second + 1, anchor)
 
     def shared_noise_m(self) -> Floats:
-        """Return the mean noise of the places in the present district."""
-        assert self.place is not None
-        return _mean_noise_m(self.shared_draw(self.place), self._radius_m)
+        """Return the mean noise of the cells in the present district."""
+        assert self.cell is not None
+        return _mean_noise_m(self.shared_draw(self.cell), self._radius_m)
 
-    def _next_place(self, fixes: Floats, first: int, anchor: Point) -> tuple[int | None, Point]:
-        place, start, window = self.place, first, 256
-        assert place is not None
-        box = self.places.box(place)
+    def _next_cell(self, fixes: Floats, first: int, anchor: Point) -> tuple[int | None, Point]:
+        cell, start, window = self.cell, first, 256
+        assert cell is not None
+        box = self.grid.box(cell)
         low, high = _metres(box.west, box.south), _metres(box.east, box.north)
         centre, half = (low + high) / 2, (high - low) / 2
         while start < len(fixes):
@@ -76,7 +76,7 @@ class FastAnchors(Anchors):
                 self.anchor_for(point_at(centre))  # Ends any run, as a skipped fix would have.
                 for second in range(max(first, last + 1 - FIXES_TO_LEAVE), last + 1):
                     anchor = self.anchor_for(point_at(fixes[second]))
-                    if self.place != place:
+                    if self.cell != cell:
                         return second, anchor
             start, window = start + window, min(4 * window, 16_384)
         return None, anchor
