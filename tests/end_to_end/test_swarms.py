@@ -11,6 +11,7 @@ from tests.support.command import Scene
 from tests.support.faulty_provider import FAULTS, faulty_provider
 from tests.support.fleet import RESTAURANTS, fleet_of
 from tests.support.truth import WrongAnswer
+from tests.support.waiting import wait_for
 
 K = 4
 NODES = 22  # Enough for two clusters on each ring.
@@ -49,7 +50,8 @@ def check_exact_wherever_they_go(fleet, scene):
 
 
 def test_cohorts_hide_their_members_and_answer_exactly(town, scene, queries):
-    assert stories.check_cohort_probes(town) > 0
+    # A head does without a stand-in that is slow to come, and asks again within a minute.
+    wait_for(lambda: stories.check_cohort_probes(town) > 0, 90)
     with atlas_stories.fetching_nothing_twice(town):
         check_exact_wherever_they_go(town, scene)
         assert sum(len(town.ask(node, queries())["features"]) for node in town.live)

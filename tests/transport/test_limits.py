@@ -7,6 +7,7 @@ import pytest
 import trio
 from msgspec.structs import replace
 
+from kdpnode.overlay.reunion import Reunion
 from kdpnode.privacy import gate
 from kdpnode.schema import Query
 from kdpnode.transport import limits
@@ -111,6 +112,8 @@ async def test_a_peer_keeps_only_its_newest_links(network, node):
 
 async def test_at_the_limit_of_links_the_idlest_makes_room(network, node, monkeypatch):
     monkeypatch.setattr(limits, "MAX_LINKS", 3)
+    # A lone head soon asks strangers for their ring, and a link with a call on it is not idle.
+    monkeypatch.setattr(Reunion, "_next_contacts", lambda _: [])
     first, idlest, _ = [await network.linked(node) for _ in range(3)]
     await first.call("Heartbeat")
     await network.linked(node)
