@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from kdpnode.geometry.features import Feature
 from tests.support.faulty_provider import faulty_provider
 from tests.support.owner import admit, charter_of, facts, finding, kdp, running, status_when
 from tests.support.programs import KDP, invoke, require
+from tests.support.proxies import SOURCE, proxy_server
 
 ROOT = Path(__file__).parents[2]
 ANY_PORT = "--listen", "127.0.0.1:0"
@@ -38,6 +40,18 @@ def test_a_lone_user_is_told_what_the_provider_learns_and_that_it_has_no_data():
     assert "the provider has no data here" in shown
     assert "Other members can learn" in shown
     assert "Protected" not in shown
+
+
+def test_a_lone_node_with_no_address_of_its_own_fetches_through_its_proxy():
+    cafe = Feature(id=1, geometry={"type": "Point", "coordinates": [116.4, 39.911]}, properties={})
+    with faulty_provider([cafe]) as mock, proxy_server("places.test") as proxy:
+        url = mock.url.replace("127.0.0.1", "places.test")
+        kdp(f"--home solo network create --join -k 1 --provider places=ogc:{url}")
+        # As by default, it listens on every interface, so only a peer could tell it its address.
+        with running("solo", "--listen", ":0", "--proxy", f"socks5://{proxy.address}", *HERE):
+            assert status_when("solo", lambda status: status.ready).network.address is None
+            assert [place["id"] for place in facts("--home solo query")["features"]] == [1]
+    assert {seen.source for seen in mock.requests} == {SOURCE}
 
 
 def test_a_home_and_its_copy_both_say_what_is_wrong_and_the_first_keeps_its_place():
