@@ -1,12 +1,13 @@
 """Which tiles lie in an area, and whether they leave a gap in it."""
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from math import asin, ceil, cos, degrees, floor, inf, radians, sin
+from operator import or_
 from typing import NamedTuple, TypeAlias
-
-import numpy as np
 
 from kdpnode.geometry.grid import COARSEST_LEVEL, Square, gap_m, holes, squares_under
 from kdpnode.geometry.sphere import EARTH_RADIUS_M, Disc, Point
@@ -51,20 +52,41 @@ def bounds_round(point: Point, radius_m: float) -> list[Bounds]:
 
 
 class Boxes:
-    """The boxes of some squares, which go by their place in the list."""
+    """The boxes of some squares, which go by their place in the list.
+
+    A set of boxes is an integer with one bit for each. Squares share few edges, so the set that
+    lies on one side of each edge is worked out beforehand.
+    """
 
     def __init__(self, squares: Iterable[Square]) -> None:
-        self.boxes = [square.box for square in squares]
-        # With two signs turned, one comparison tells whether boxes overlap.
-        signed = [(box.west, box.south, -box.east, -box.north) for box in self.boxes]
-        self._signed = np.array(signed).reshape(-1, 4).T.copy()
+        self.boxes = boxes = [square.box for square in squares]
+        self._wests, self._by_west = _up_to(box.west for box in boxes)
+        self._souths, self._by_south = _up_to(box.south for box in boxes)
+        self._easts, self._by_east = _up_to(-box.east for box in boxes)
+        self._norths, self._by_north = _up_to(-box.north for box in boxes)
 
     def touching(self, area: Sequence[Bounds]) -> list[int]:
-        found: list[int] = []
+        found, numbers = 0, []
         for west, south, east, north in area:
-            within = self._signed <= np.array((east, north, -west, -south))[:, None]
-            found += np.logical_and.reduce(within).nonzero()[0].tolist()
-        return found if len(area) == 1 else sorted(set(found))
+            found |= (
+                self._by_west[bisect_right(self._wests, east)]
+                & self._by_south[bisect_right(self._souths, north)]
+                & self._by_east[bisect_right(self._easts, -west)]
+                & self._by_north[bisect_right(self._norths, -south)]
+            )
+        while found:
+            numbers.append(number := found.bit_length() - 1)
+            found ^= 1 << number
+        return numbers[::-1]
+
+
+def _up_to(edges: Iterable[float]) -> tuple[list[float], list[int]]:
+    """Return the distinct edges in order, and for each n the boxes that have one of the first n."""
+    boxes: defaultdict[float, int] = defaultdict(int)
+    for number, edge in enumerate(edges):
+        boxes[edge] |= 1 << number
+    ordered = sorted(boxes)
+    return ordered, list(accumulate(map(boxes.__getitem__, ordered), or_, initial=0))
 
 
 class Coverage:

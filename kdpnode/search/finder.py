@@ -46,10 +46,9 @@ class Finder(NamedTuple):
             if numbers != opened:
                 opened = numbers
                 pool, centres_m = self._measured(numbers, limit_m)
-                most_m = centres_m + pool.discs[3] if pool.has_shapes else centres_m
-            enough_m = limit_m
-            if wanted <= len(most_m):
-                enough_m = min(np.partition(most_m, wanted - 1).item(wanted - 1), limit_m)
+                most_m = centres_m + pool.discs[3] if pool.has_shapes else centres_m.copy()
+                most_m.sort()
+            enough_m = min(most_m.item(wanted - 1), limit_m) if wanted <= len(most_m) else limit_m
             if enough_m > radius_m:
                 radius_m = min(enough_m, max(3 * radius_m, _FIRST_STEP_M))
                 continue

@@ -9,7 +9,7 @@ from kdpnode.geometry.route import Route, read_route
 from kdpnode.geometry.sphere import Disc, Point
 from kdpnode.geometry.vectors import Floats, Mask, distances_m, unit_vector
 from kdpnode.schema.queries import MAX_ROUTE_M, MAX_ROUTE_POINTS, Query
-from kdpnode.search.coverage import Coverage, bounds_round
+from kdpnode.search.coverage import Bounds, Coverage, bounds_round
 
 
 class Origin(Protocol):
@@ -31,12 +31,13 @@ class Spot:
     def __init__(self, point: Point) -> None:
         self.point = point
         self._vector = unit_vector(point)
+        self._bounds: dict[float, list[Bounds]] = {}
 
     def tiles_within(self, coverage: Coverage, radius_m: float) -> list[int]:
-        return coverage.held.touching(bounds_round(self.point, radius_m))
+        return coverage.held.touching(self._bounds_within(radius_m))
 
     def missing(self, coverage: Coverage, numbers: list[int], radius_m: float) -> list[Disc]:
-        if coverage.fills(bounds_round(self.point, radius_m), numbers):
+        if coverage.fills(self._bounds_within(radius_m), numbers):
             return []
         covered_m = coverage.covered_m(self.point, radius_m)
         return [] if covered_m == inf else [Disc(self.point, min(radius_m, covered_m + 1))]
@@ -50,6 +51,11 @@ class Spot:
             if encloses(outlines[at], self.point.lon, self.point.lat):
                 lengths_m[at] = 0
         return lengths_m
+
+    def _bounds_within(self, radius_m: float) -> list[Bounds]:
+        if radius_m not in self._bounds:
+            self._bounds[radius_m] = bounds_round(self.point, radius_m)
+        return self._bounds[radius_m]
 
 
 class Corridor:

@@ -1,10 +1,12 @@
 """The places in some tiles that meet a query's conditions, side by side in one array."""
 
+from bisect import bisect_right
 from collections.abc import Container, Sequence
-from itertools import accumulate, groupby
-from typing import NamedTuple
+from itertools import groupby, repeat
+from operator import getitem, sub
 
 import numpy as np
+from msgspec import Struct
 
 from kdpnode.errors import AnswerTooLarge
 from kdpnode.geometry.outlines import outlines_of
@@ -27,7 +29,7 @@ _QUICK_VERTICES = 10_000
 _NO_DISCS = np.empty((4, 0))
 
 
-class Matches(NamedTuple):
+class Matches(Struct, gc=False):
     """The places of one part that meet the conditions."""
 
     rows: Indices
@@ -35,24 +37,24 @@ class Matches(NamedTuple):
     has_shapes: bool
 
 
-class Source(NamedTuple):
+class Source(Struct, frozen=True, gc=False):
     tile: int  # Its place in the pool's tiles.
     digest: bytes
 
 
 def sources_in(tiles: Sequence[HeldTile], skipped: Container[bytes] = ()) -> list[Source]:
     """List the parts. One that several tiles share counts as the newest tile's."""
-    parts = [
-        (n, digest)
-        for n, tile in enumerate(tiles)
-        for digest in tile.parts
-        if digest not in skipped
-    ]
+    sources: list[Source] = []
     newest: dict[bytes, int] = {}
-    for number, digest in parts:
-        if digest not in newest or tiles[number].fetched_at > tiles[newest[digest]].fetched_at:
-            newest[digest] = number
-    return [Source(number, digest) for number, digest in parts if newest[digest] == number]
+    for number, tile in enumerate(tiles):
+        for digest in tile.parts:
+            if digest not in skipped:
+                sources.append(Source(number, digest))
+                if tile.fetched_at > tiles[newest.setdefault(digest, number)].fetched_at:
+                    newest[digest] = number
+    if len(newest) == len(sources):
+        return sources
+    return [source for source in sources if newest[source.digest] == source.tile]
 
 
 class Pool:
@@ -62,7 +64,9 @@ class Pool:
         self.tiles, self.selector, self.cache = tiles, selector, cache
         self.sources: list[Source] = []
         self.matches: list[Matches] = []
+        self.starts = [0]  # Each source's first place, and then the count of all.
         self.has_shapes = False
+        discs = []
         # The parts known to have no match, which for a rare word is nearly all.
         unmatched: frozenset[bytes] = cache.results.get(selector) or frozenset()
         sources, found_empty = sources_in(tiles, unmatched), []
@@ -78,23 +82,27 @@ class Pool:
                     continue
             self.sources.append(source)
             self.matches.append(matches)
+            self.starts.append(self.starts[-1] + len(matches.rows))
             self.has_shapes |= matches.has_shapes
+            discs.append(matches.discs)
         if found_empty:
             unmatched = unmatched.union(found_empty)
             cache.results.put(selector, unmatched, 64 * len(unmatched))
-        self.starts = np.array([0, *accumulate(len(matches.rows) for matches in self.matches)])
-        self.discs = np.concatenate([_NO_DISCS, *(each.discs for each in self.matches)], axis=1)
+        self.discs = discs[0] if len(discs) == 1 else np.concatenate([_NO_DISCS, *discs], axis=1)
 
     def locate(self, places: Indices) -> tuple[list[int], list[int]]:
         """Return each place's source, and its place among that source's matches."""
-        sources = self.starts.searchsorted(places, "right") - 1
-        return sources.tolist(), (places - self.starts[sources]).tolist()
+        numbers, starts = places.tolist(), self.starts
+        if len(self.sources) == 1:
+            return [0] * len(numbers), numbers
+        sources = list(map(bisect_right, repeat(starts[1:]), numbers))
+        return sources, list(map(sub, numbers, map(starts.__getitem__, sources)))
 
     def stubs(self, places: Indices) -> list[bytes]:
         sources, offsets = self.locate(places)
         if len(places) <= _QUICK_PLACES and len(needed := set(sources)) <= _QUICK_PARTS:
             lists = {source: self._stubs_of(source) for source in needed}
-            return [lists[source][offset] for source, offset in zip(sources, offsets, strict=True)]
+            return list(map(getitem, map(lists.__getitem__, sources), offsets))
         # Part by part, so that no more than the answer's own text is held at once.
         self.cache.allow_slow_work()
         stubs, size_bytes = [b""] * len(places), 0

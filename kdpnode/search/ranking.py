@@ -50,6 +50,8 @@ def current(pool: Pool, places: Indices) -> Indices:
 
 def rank(pool: Pool, places: Indices, lengths_m: Floats) -> Ranked:
     """Sort by distance, then by id. Copies of a place in several tiles tie, and all but one go."""
+    if len(places) < 2:
+        return Ranked(places, lengths_m)
     order = lengths_m.argsort()
     places, lengths_m = places[order], lengths_m[order]
     ties = (lengths_m[1:] - lengths_m[:-1] <= TIE_M).nonzero()[0]

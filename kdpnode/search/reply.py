@@ -3,7 +3,6 @@
 from datetime import datetime
 
 import msgspec
-import numpy as np
 
 from kdpnode.geometry.outlines import nearest_vector
 from kdpnode.geometry.vectors import bearings_deg
@@ -25,7 +24,7 @@ def write_features(
         return b"[]"
     if len(places) > MAX_ANSWER_PLACES:
         raise too_large()
-    columns = [_encode(np.round(lengths_m, 1).tolist())[1:-1].split(b",")]
+    columns = [_encode(lengths_m.round(1).tolist())[1:-1].split(b",")]
     if isinstance(origin, Corridor):
         along_m = origin.route.to_points_m(pool.discs[:3, places])[1]
         columns.append([b',"along_m":%d' % length_m for length_m in along_m.round().tolist()])
