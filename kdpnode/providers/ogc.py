@@ -36,8 +36,10 @@ from kdpnode.providers.service import Access, HttpPolicy, Service
 from kdpnode.providers.session import FetchSession, open_session
 from kdpnode.providers.text import box_text
 from kdpnode.search.scope import selects
-from kdpnode.tiles.cut import widened
+from kdpnode.tiles.cut import LARGE_KEPT_BYTES, widened
 from kdpnode.tiles.lines import check_depth, check_size
+from kdpnode.tiles.part import digest
+from kdpnode.tiles.shelf import Shelf
 
 POLICY = HttpPolicy(accept="application/geo+json, application/json;q=0.9", min_wait_s=1)
 
@@ -52,6 +54,9 @@ MAX_PAGES = 200  # Of a box that splitting cannot thin out.
 SMALLEST_SPLIT_DEG = 0.0005  # About 50 m. Below it, the padding is much of each part.
 _NEAR_DEG = 0.01  # A server that reprojects a box selects somewhat beyond it.
 _SAMPLE = 20  # Features that show whether splitting would help.
+LARGE_RECORD_BYTES = 64 << 10
+
+_large_lately = Shelf(LARGE_KEPT_BYTES)
 
 
 class OgcProvider:
@@ -151,14 +156,31 @@ class OgcProvider:
 
 
 def _parse(selection: Selection, box: Box, record: msgspec.Raw) -> Feature | None:
-    item = ITEM.decode(record)
+    large = len(record) > LARGE_RECORD_BYTES
+    feature = (_read_large if large else _read)(bytes(record))
+    # Tiles list a large shape wherever its box is, so its edges need no test here.
+    if feature and selects(selection, feature.properties):
+        return feature if large or touches(feature.geometry, box) else None
+    return None
+
+
+def _read(text: bytes) -> Feature | None:
+    item = ITEM.decode(text)
     if not item.geometry:
         return None
-    feature = Feature(id=item.id, geometry=item.geometry, properties=item.properties or {})
-    check_size(text := bytes(record))
-    check_depth(text, feature)
-    wanted = selects(selection, feature.properties) and touches(feature.geometry, box)
-    return feature if wanted else None
+    check_size(text)
+    check_depth(text)
+    return Feature(id=item.id, geometry=item.geometry, properties=item.properties or {})
+
+
+def _read_large(text: bytes) -> Feature | None:
+    """A border comes again in the reply for each box that it meets, and is parsed only once."""
+    feature: Feature | None = _large_lately.get(name := digest(text))
+    if feature is None and (feature := _read(text)):
+        bounding_box(feature.geometry)  # Raises if it is malformed.
+        if len(text) <= LARGE_KEPT_BYTES:
+            _large_lately.put(name, feature, len(text))
+    return feature
 
 
 def _refused(reply: Reply) -> bool:

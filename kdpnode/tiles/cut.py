@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 from zstandard import compress
 
@@ -15,18 +16,24 @@ from kdpnode.geometry.sphere import Box
 from kdpnode.geometry.vectors import Floats, distances_m, unit_vectors
 from kdpnode.tiles.lines import encode_line
 from kdpnode.tiles.part import MAX_PLACES, MAX_TEXT_BYTES, pack
+from kdpnode.tiles.shelf import Shelf
 
 # A server picks places by their true coordinates, then prints them rounded, so a place may seem to
 # lie this far outside the only square that has it. About a metre.
 TOLERANCE_DEG = 1e-5
 PART_BYTES = 40 << 10  # What one changed place costs a device.
 LARGE_LINE_BYTES = 16 << 10  # A longer feature is a part of its own, which tiles share.
+# A border comes again in the reply for each square that it meets, so this much of such features'
+# JSON is remembered. Parsed, it takes five times the room.
+LARGE_KEPT_BYTES = 4 << 20
 
 _FINEST_LEVEL = 19  # 76 m.
 _COLUMN_BYTES = 16  # Roughly what a place adds to a part besides its text.
 _MAX_GROWTH = 1.5  # A split that copies more than this across borders does not help.
 
 _Numbers: TypeAlias = NDArray[np.intp]
+
+_large_lately = Shelf(LARGE_KEPT_BYTES)
 
 
 class Cut(NamedTuple):
@@ -53,14 +60,20 @@ def widened(box: Box, margin_deg: float = TOLERANCE_DEG) -> Box:
 class _Cutter:
     def __init__(self, features: Sequence[Feature]) -> None:
         self._features = features
-        self._lines = [encode_line(feature) for feature in features]
-        self._sizes = np.array([len(line) + 1 for line in self._lines], np.int64)
+        self._lines: list[bytes] = []
+        self._shared: dict[int, bytes] = {}  # The parts of the large features.
+        boxes = []
+        for number, feature in enumerate(features):
+            line, box, part = _prepared(feature)
+            self._lines.append(line)
+            boxes.append(box)
+            if part:
+                self._shared[number] = part
+        self._sizes = np.fromiter(map(len, self._lines), np.int64) + 1
         self._large = self._sizes > LARGE_LINE_BYTES
-        boxes = (bounding_box(feature.geometry) for feature in features)
-        self._boxes = np.fromiter(((b.west, b.south, b.east, b.north) for b in boxes), (float, 4))
+        self._boxes = np.fromiter(map(astuple, boxes), (float, 4))
         self._discs = _discs_round(features, self._boxes)
         self._unique_ids = _ids_name_places(features)
-        self._large_parts: dict[bytes, bytes] = {}
 
     def touching(self, square: Square, numbers: _Numbers) -> _Numbers:
         box = widened(square.box)
@@ -85,7 +98,7 @@ class _Cutter:
                 return
         if parts is None:
             parts = self._several_parts(np.array(self._in_order(small)))
-        parts += self._shared_parts(numbers[self._large[numbers]])
+        parts += [self._shared[n] for n in self._in_order(numbers[self._large[numbers]])]
         yield Cut(square, tuple(parts), len(numbers))
 
     def _one_part(self, numbers: _Numbers) -> list[bytes] | None:
@@ -95,10 +108,12 @@ class _Cutter:
         if len(numbers) > MAX_PLACES or self._sizes[numbers].sum() > MAX_TEXT_BYTES:
             return None
         ordered = self._in_order(numbers)
-        text = b"".join(self._lines[number] for number in ordered)
+        lines = [self._lines[number] for number in ordered]
+        text = b"".join(lines)
         if len(numbers) > 1 and len(compress(text, 1)) + _COLUMN_BYTES * len(numbers) > PART_BYTES:
             return None  # A quick guess saves building an index that would be thrown away.
-        part = self._pack(ordered, self._unique_ids)
+        places = [self._features[number] for number in ordered]
+        part = pack(places, lines, self._discs[ordered], unique_ids=self._unique_ids)
         return [part] if len(part) <= PART_BYTES or len(numbers) == 1 else None
 
     def _several_parts(self, numbers: _Numbers) -> list[bytes]:
@@ -107,21 +122,26 @@ class _Cutter:
             part for half in halves for part in self._one_part(half) or self._several_parts(half)
         ]
 
-    def _shared_parts(self, numbers: _Numbers) -> list[bytes]:
-        """Nothing else in the reply affects these parts, so other squares' replies share them."""
-        parts = []
-        for number in self._in_order(numbers):
-            if (line := self._lines[number]) not in self._large_parts:
-                self._large_parts[line] = self._pack([number], unique_ids=False)
-            parts.append(self._large_parts[line])
-        return parts
-
     def _in_order(self, numbers: _Numbers) -> list[int]:
         return sorted(numbers.tolist(), key=self._lines.__getitem__)
 
-    def _pack(self, numbers: list[int], unique_ids: bool) -> bytes:
-        places, lines = [self._features[n] for n in numbers], [self._lines[n] for n in numbers]
-        return pack(places, lines, self._discs[numbers], unique_ids=unique_ids)
+
+def _prepared(feature: Feature) -> tuple[bytes, Box, bytes | None]:
+    """Return its line, its box, and if it is large its part, which nothing else affects.
+
+    Features never change, so a provider that hands over the same object again saves this work.
+    """
+    known: tuple[Feature, bytes, Box, bytes] | None = _large_lately.get(id(feature))
+    if known:
+        return known[1:]
+    line, box = encode_line(feature), bounding_box(feature.geometry)
+    if len(line) < LARGE_LINE_BYTES:
+        return line, box, None
+    disc = _discs_round([feature], np.array([astuple(box)], float))
+    part = pack([feature], [line], disc, unique_ids=False)
+    if len(line) <= LARGE_KEPT_BYTES:  # With the feature, so that no other gets its id.
+        _large_lately.put(id(feature), (feature, line, box, part), len(line))
+    return line, box, part
 
 
 def _discs_round(features: Sequence[Feature], boxes: Floats) -> Floats:

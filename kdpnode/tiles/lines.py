@@ -1,7 +1,7 @@
 """A part's features, one line of JSON each, written so that an answer needs no encoding."""
 
+import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import msgspec
 
@@ -15,6 +15,9 @@ MAX_DEPTH = 32
 MAX_VALUES = 250_000  # In the properties of one part.
 
 _MAX_INDEX_BYTES = 4 << 20
+_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_SQUARED = bytes.maketrans(b"{}", b"[]")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Feature).decode
@@ -30,7 +33,7 @@ def encode_line(feature: Feature) -> bytes:
     except (RecursionError, UnicodeEncodeError):
         raise BadInput("a feature is nested too deeply, or its text is not Unicode") from None
     check_size(line)
-    check_depth(line, feature)
+    check_depth(line)
     if len(line) > 1024:
         _check_index_size(feature, min(_MAX_INDEX_BYTES, 32 * len(line)))
     return line
@@ -55,20 +58,15 @@ def check_size(line: bytes, spare: int = 0) -> None:
         raise BadInput("a feature may have at most 16 MiB, and about 500,000 vertices")
 
 
-def check_depth(line: bytes, feature: Feature) -> None:
+def check_depth(line: bytes) -> None:
+    """`line` is a feature's valid JSON."""
     if line.count(b"{") + line.count(b"[") <= MAX_DEPTH:
         return
-    level: list[Any] = [feature.geometry, feature.properties]
-    for _ in range(MAX_DEPTH):
-        level = [
-            inner
-            for outer in level
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-            if isinstance(inner, dict | list | tuple)
-        ]
-        if not level:
-            return
-    raise BadInput(f"a feature may be nested at most {MAX_DEPTH} deep")
+    brackets = _STRING.sub(b"", line).translate(_SQUARED, _NOT_BRACKETS)
+    for _ in range(MAX_DEPTH + 1):  # The feature itself is one level.
+        brackets = brackets.replace(b"[]", b"")
+    if brackets:
+        raise BadInput(f"a feature may be nested at most {MAX_DEPTH} deep")
 
 
 def stubs_of(text: bytes, rows: Iterable[int] | None = None) -> list[bytes]:

@@ -102,9 +102,8 @@ def check(part: bytes) -> None:
         for stub in filterfalse(is_plain, stubs) if small else stubs:
             check_size(stub, spare=len(b',"distance_m":'))
             stub.decode()  # Parsing skips unknown members without looking at their text.
-            feature = feature_of(stub)
-            check_depth(stub, feature)
-            bounding_box(feature.geometry)
+            bounding_box(feature_of(stub).geometry)
+            check_depth(stub + b"0}}")
     except (ValueError, KeyError, RecursionError) as error:
         raise DamagedTile("a tile holds a malformed feature") from error
 

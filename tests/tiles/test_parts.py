@@ -186,3 +186,12 @@ def test_a_hostile_part_is_refused_in_little_memory(make):
         assert tracemalloc.get_traced_memory()[1] < 30 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_brackets_in_text_neither_add_to_the_depth_nor_hide_it():
+    assert cut([point_place(1, MIDDLE, name='\\"' + "[{" * 40)], SQUARE)
+    deep = {}
+    for _ in range(40):
+        deep = {'\\"]}': deep}
+    with pytest.raises(ProviderFailed, match="nested at most"):
+        cut([point_place(1, MIDDLE, **deep)], SQUARE)
