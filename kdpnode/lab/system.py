@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from kdpnode.geometry.features import Feature, Selection
 from kdpnode.geometry.sphere import EARTH_RADIUS_M, Box, Disc, Point
@@ -45,14 +46,13 @@ class Spots:
 
     def table_m(self, points: Sequence[Point]) -> Floats:
         """Return a row of distances for each point."""
-        gaps = self._vectors[:, None] - _unit_vectors(points)[:, :, None]
-        chords = np.sqrt(np.einsum("ijk,ijk->jk", gaps, gaps))
+        chords = cdist(_unit_vectors(points), self._vectors)
         return np.asarray(2 * EARTH_RADIUS_M * np.arcsin(np.minimum(chords / 2, 1)))
 
 
 def _unit_vectors(points: Sequence[Point]) -> Floats:
     lats, lons = np.radians([(point.lat, point.lon) for point in points]).reshape(-1, 2).T
-    return np.array([np.cos(lats) * np.cos(lons), np.cos(lats) * np.sin(lons), np.sin(lats)])
+    return np.column_stack([np.cos(lats) * np.cos(lons), np.cos(lats) * np.sin(lons), np.sin(lats)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,14 @@ Each attacker follows one series of queries with one filter. It returns weights 
 (hours, users), and an hour's weights use nothing from later hours.
 """
 
+from math import log
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kdpnode.geometry.sphere import Box
-from kdpnode.lab.system import Facts, Floats
+from kdpnode.lab.system import RULED_OUT, Facts, Floats
 
 Flags: TypeAlias = NDArray[np.bool_]
 
@@ -20,8 +21,9 @@ class Observed(NamedTuple):
 
     requests: list[tuple[int, Box]]  # The provider's that had the filter, with their senders.
     senders: list[int]  # Whose frames to a head had the filter, in order of arrival.
-    # Who sent a head anything just after the instant of the query, if there was one.
-    stirred: set[int]
+    # Who sent a head anything just after the instant of the query, if there was one, and for what
+    # share of all instants that would have been so.
+    stirred: dict[int, float]
 
 
 class Known(NamedTuple):
@@ -29,6 +31,7 @@ class Known(NamedTuple):
 
     facts: list[Facts]
     would_ask: Flags  # When each user would ask, if it had the series' habit.
+    would_fetch: list[list[frozenset[Box]]]  # What each would have fetched, hour by hour.
 
 
 def by_provider(seen: list[Observed], known: Known) -> Floats:
@@ -38,7 +41,8 @@ def by_provider(seen: list[Observed], known: Known) -> Floats:
     for hour in np.flatnonzero(asked):
         facts, requests = known.facts[hour], seen[hour].requests
         misfits[hour] += facts.heads != requests[0][0]
-        misfits[hour] += ~facts.positions.in_any([box for _, box in requests])
+        boxes = frozenset(box for _, box in requests)
+        misfits[hour] += [boxes != needed for needed in known.would_fetch[hour]]
     # Until the filter has shown, the log says nothing: a silent one fits any asker.
     return np.asarray(-misfits.cumsum(axis=0) * asked.cumsum().astype(bool)[:, None])
 
@@ -52,17 +56,19 @@ def by_heads(seen: list[Observed], known: Known) -> Floats:
 
 
 def by_instants(seen: list[Observed], known: Known) -> Floats:
-    """Count how often each user's traffic has coincided with a query. This reads no frame."""
+    """Name whose traffic has coincided with most queries, least by chance. This reads no frame."""
     weights = np.zeros(known.would_ask.shape)
     for hour, each in enumerate(seen):
-        weights[hour, sorted(each.stirred)] += 1
+        for user, share in each.stirred.items():
+            weights[hour, user] = -RULED_OUT - log(share)
     return weights.cumsum(axis=0)
 
 
 def together(seen: list[Observed], known: Known) -> Floats:
-    hours = 3 * len(seen) + 1  # So that surer evidence outweighs any amount of the rest.
-    surest = hours * by_heads(seen, known) + by_provider(seen, known)
-    return hours * surest + by_instants(seen, known)
+    """Surer evidence outweighs any amount of the rest."""
+    surest = (3 * len(seen) + 1) * by_heads(seen, known) + by_provider(seen, known)
+    instants = by_instants(seen, known)
+    return np.asarray(surest + instants / (1 + instants.max(axis=1, keepdims=True)))
 
 
 ATTACKERS = {

@@ -39,7 +39,7 @@ class Follower:
         self._starts: dict[bytes, bytes] = {}  # This hour's.
         self._heard: set[bytes] = set()  # Whose anchor came in this hour.
 
-    def read(self, sender: bytes, message: object, *, place_ring: bool) -> None:
+    def read(self, message: object, *, place_ring: bool) -> None:
         for part in _parts(message):
             if isinstance(part, Member) and part.anchor:
                 self._note_anchor(part.id, part.anchor)

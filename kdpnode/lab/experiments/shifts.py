@@ -5,9 +5,10 @@ asked, which shows what the attackers can do.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,7 @@ import numpy as np
 import trio
 from msgspec import structs
 
+from kdpnode.geometry.sphere import Box, Point
 from kdpnode.lab.attacks.naming import chance
 from kdpnode.lab.attacks.timing import ATTACKERS, Flags, Known, Observed
 from kdpnode.lab.data.datasets import Population
@@ -24,7 +26,7 @@ from kdpnode.lab.experiments.stage import MOVE_GAP_S, SLOW_RINGS, Marks, Stage, 
 from kdpnode.lab.results import Exposure, Findings, Shifts
 from kdpnode.lab.settings import Settings
 from kdpnode.lab.system import Facts
-from kdpnode.lab.systems.on_demand import OnDemand
+from kdpnode.lab.systems.on_demand import OnDemand, boxes_under, disc_for
 from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.sim.scheduler import run_virtual
 from kdpnode.sim.service import NAME, Connection
@@ -64,7 +66,7 @@ def run(people: Population, settings: Settings, seed: int, tick: Callable[[], No
             failed_queries=marks.failed,
             first_failure=marks.first_failure,
             wrong_answers=marks.wrong,
-            exposures=_exposures(play, people.online) if marks.earn_a_score else [],
+            exposures=_exposures(play, people.online, settings) if marks.earn_a_score else [],
         )
     )
 
@@ -73,7 +75,7 @@ class _Play:
     def __init__(self, series: list[Series], habits: dict[str, Flags], random: Random) -> None:
         self.series, self.habits, self.marks = series, habits, Marks()
         self.seen: defaultdict[tuple[int, int], Observed] = defaultdict(
-            lambda: Observed([], [], set())
+            lambda: Observed([], [], {})
         )
         self.facts: list[Facts] = []
         self._random = random
@@ -132,9 +134,10 @@ class _Play:
         window_s = (settings.link_ms + settings.jitter_ms) / 1000 + COINCIDES_S
         await trio.sleep(window_s)
         times, senders = np.array(self._to_heads).reshape(-1, 2).T
+        busy = Counter(user for _, user in {(at // window_s, user) for at, user in self._to_heads})
         for number, at in instants.items():
-            stirred = senders[(at <= times) & (times <= at + window_s)]
-            self.seen[number, hour].stirred.update(stirred.astype(int).tolist())
+            for user in senders[(at <= times) & (times <= at + window_s)].astype(int).tolist():
+                self.seen[number, hour].stirred[user] = min(1, busy[user] * window_s / ASKING_S)
 
     async def _ask(self, series: Series, session: str) -> None:
         stage = self._stage
@@ -165,15 +168,22 @@ async def _change_shift(stage: Stage, online: Flags, hour: int) -> None:
         await trio.sleep(MOVE_GAP_S * (8 if is_head else 1 if online[user] else 4))
 
 
-def _exposures(play: _Play, online: Flags) -> list[Exposure]:
+def _exposures(play: _Play, online: Flags, settings: Settings) -> list[Exposure]:
+    @cache
+    def needed(anchor: Point) -> frozenset[Box]:
+        disc = disc_for(anchor, settings.within_m, settings.privacy_radius_m)
+        return frozenset(boxes_under(disc))
+
+    would_fetch = [list(map(needed, facts.anchors.points)) for facts in play.facts]
     rows: defaultdict[tuple[Series, str], list[tuple[float, float, float]]] = defaultdict(list)
     for number, series in enumerate(play.series):
         would_ask = play.habits[series.habit]
         seen = [play.seen[number, hour] for hour in range(len(online))]
         hours = np.flatnonzero(would_ask[:, series.asker])
         blind = float(np.mean(1 / online[hours].sum(axis=1)))
+        known = Known(play.facts, would_ask, would_fetch)
         for name, attacker in ATTACKERS.items():
-            weights = np.where(online, attacker(seen, Known(play.facts, would_ask)), -np.inf)
+            weights = np.where(online, attacker(seen, known), -np.inf)
             chances = [chance(weights[hour], series.asker) for hour in hours]
             rows[series._replace(asker=0), name].append(
                 (float(np.mean(chances)), chances[-1], blind)

@@ -46,7 +46,7 @@ class _Observer:
         if serial < 0:  # A reply does not name its ring.
             place_ring = (sender, -serial) in self._place_calls
             self._place_calls.discard((sender, -serial))
-        self._follower.read(self._stage.sim.at(sender).id, message, place_ring=place_ring)
+        self._follower.read(message, place_ring=place_ring)
 
     async def walk_ring(self, hour: int) -> None:
         """Look up every cluster of the place ring, and then mark the guesses."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -50,17 +50,20 @@ def run(
     plan: Plan, folder: RunFolder, workers: int, progress: Progress
 ) -> tuple[Results, Counter[str]]:
     """Return the results, and the CPU seconds that each simulation took this time."""
-    drawn: list[Population] = []
+    drawn: dict[tuple[int, bool], Population] = {}
 
-    @cache
-    def people(seed: int, users: int, always_on: bool = True) -> Population:
-        progress(f"Drawing {users:,} users from {plan.data}")
-        drawn.append(load(plan.data, users=users, hours=plan.hours, seed=seed, always_on=always_on))
-        return drawn[-1]
+    def people(seed: int, always_on: bool = True) -> Population:
+        if (seed, always_on) not in drawn:
+            progress(f"Drawing {plan.users:,} users from {plan.data}")
+            drawn[seed, always_on] = load(
+                plan.data, users=plan.users, hours=plan.hours, seed=seed, always_on=always_on
+            )
+        return drawn[seed, always_on]
 
-    everyone = people(plan.seeds[0], plan.users)
     jobs = [(seed, job) for seed in plan.seeds for job in _jobs(plan, seed, partial(people, seed))]
-    folder.begin(_fingerprint(plan, drawn))
+    first = [each for (seed, _), each in drawn.items() if seed == plan.seeds[0]]
+    first = first or [people(plan.seeds[0])]
+    folder.begin(_fingerprint(plan, list(drawn.values())))
     found = {n: findings for n in range(len(jobs)) if (findings := folder.finished(n))}
     due = {number: job for number, (_, job) in enumerate(jobs) if number not in found}
     cpu_s: Counter[str] = Counter()
@@ -75,9 +78,9 @@ def run(
     ]
     results = Results(
         version=__version__,
-        data=everyone.name,
-        credit=everyone.credit,
-        notes=everyone.notes,
+        data=first[0].name,
+        credit=first[0].credit,
+        notes=list({note: None for each in first for note in each.notes}),
         users=plan.users,
         hours=plan.hours,
         seeds=list(plan.seeds),
@@ -125,12 +128,12 @@ def _jobs(plan: Plan, seed: int, people: Callable[..., Population]) -> Iterator[
     default = settings.resolved("cohort", {})
     if "comparison" in wanted:
         for kinds, each in _networks(plan):
-            work = partial(comparison.run, kinds, people(plan.users), each, seed)
+            work = partial(comparison.run, kinds, people(), each, seed)
             yield Job("+".join(kind.name for kind in kinds), hours, work)
     if "shifts" in wanted:
-        yield Job("shifts", hours, partial(shifts.run, people(plan.users, False), default, seed))
+        yield Job("shifts", hours, partial(shifts.run, people(always_on=False), default, seed))
     if "tracks" in wanted:
-        yield Job("tracks", hours, partial(tracks.run, people(plan.users), default, seed))
+        yield Job("tracks", hours, partial(tracks.run, people(), default, seed))
     if "home" in wanted:
         count = max(1, plan.users // USERS_A_HOME)
         work = partial(homes.find_homes, count, default.privacy_radius_m, seed)
@@ -142,5 +145,5 @@ def _jobs(plan: Plan, seed: int, people: Callable[..., Population]) -> Iterator[
                 yield Job(f"upkeep of {kind.name}", upkeep.PHASES, work)
     if "membership" in wanted:
         for members in membership.sizes(plan.users, settings.k):
-            work = partial(membership.run, people(plan.users), members, default, seed)
+            work = partial(membership.run, people(), members, default, seed)
             yield Job("membership", len(membership.KINDS) * hours, work)

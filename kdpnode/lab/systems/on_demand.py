@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from kdpnode.geometry.grid import squares_under
-from kdpnode.geometry.sphere import Disc, Point
+from kdpnode.geometry.sphere import Box, Disc, Point
 from kdpnode.identity.certificates import Credential
 from kdpnode.privacy.anchor import margin_m
 from kdpnode.privacy.cohort import Cohort
@@ -23,6 +23,14 @@ class FetchNow(Message, frozen=True):
     disc: Disc
 
 
+def disc_for(anchor: Point, within_m: float, privacy_radius_m: float) -> Disc:
+    return Disc(anchor, within_m + margin_m(privacy_radius_m))
+
+
+def boxes_under(disc: Disc) -> list[Box]:
+    return [square.box for square in squares_under(disc, LEVEL)]
+
+
 class OnDemand(Cohort):
     """Besides all that the default does, a member can have its head fetch a filter at once."""
 
@@ -32,12 +40,12 @@ class OnDemand(Cohort):
         context.peers.handle(FetchNow, self._on_fetch)
 
     async def fetch_now(self, layer: LayerName, anchor: Point, within_m: float) -> None:
-        disc = Disc(anchor, within_m + margin_m(self._context.charter().privacy_radius_m))
+        disc = disc_for(anchor, within_m, self._context.charter().privacy_radius_m)
         if view := self.ring.state.view:
             with suppress(CallFailed):
                 await self._context.peers.call(view.head, FetchNow(layer, disc), Ok)
 
     async def _on_fetch(self, sender: Credential, request: FetchNow) -> Ok:
-        squares, selection = squares_under(request.disc, LEVEL), request.layer.selection
-        await gather(lambda square: self._provider.fetch(selection, square.box), squares)
+        selection = request.layer.selection
+        await gather(lambda box: self._provider.fetch(selection, box), boxes_under(request.disc))
         return Ok()
