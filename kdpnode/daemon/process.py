@@ -13,6 +13,8 @@ from kdpnode.storage.home import Home
 # 1,000 connections to peers, the API's on both its sockets, providers and files, with room over.
 DESCRIPTORS = 4096
 
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8  # From glibc's malloc.h.
+
 
 @contextmanager
 def hold_lock(home: Home) -> Iterator[None]:
@@ -44,6 +46,15 @@ def without_collections() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def return_freed_memory() -> None:
+    """Keep glibc from holding a heap for each thread, and large buffers once they are freed."""
+    import ctypes
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 128 << 10)  # Its default, which would otherwise grow.
 
 
 def raise_descriptor_limit() -> None:

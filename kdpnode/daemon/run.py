@@ -23,7 +23,7 @@ from kdpnode.api.phone import phone_routes
 from kdpnode.api.routes import routes_for
 from kdpnode.api.unix import listen_on_path
 from kdpnode.daemon.feed import feed_positions
-from kdpnode.daemon.process import hold_lock, raise_descriptor_limit, ungrouped
+from kdpnode.daemon.process import hold_lock, raise_descriptor_limit, return_freed_memory, ungrouped
 from kdpnode.daemon.settings import Settings, load_settings
 from kdpnode.geometry.sphere import Point
 from kdpnode.node.clock import SuspendAwareClock
@@ -56,6 +56,7 @@ def run_daemon(
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         logging.getLogger("kdpnode").setLevel(logging.INFO)
         raise_descriptor_limit()
+        return_freed_memory()
         trio.run(_run_until_signal, home, settings, position, on_started, clock=SuspendAwareClock())
 
 

@@ -10,7 +10,7 @@ from kdpnode.tiles.part import Columns, unpack
 from kdpnode.tiles.shelf import Shelf
 
 COLUMNS_BYTES = 24 << 20  # Enough to search 350,000 places by name.
-TEXT_BYTES = 2 << 20
+TEXT_BYTES = 512 << 10
 RESULTS_BYTES = 12 << 20
 
 
