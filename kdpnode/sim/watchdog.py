@@ -8,6 +8,7 @@ from collections import defaultdict
 
 import trio
 
+from kdpnode.atlas.layers import CENTRE_OFFSET_M
 from kdpnode.geometry.grid import gap_m
 from kdpnode.geometry.sphere import Box, Point
 from kdpnode.privacy.anchor import margin_m
@@ -90,7 +91,7 @@ class Watchdog:
         if (head, box) not in self._passed:
             charter = self._sim.charter
             reach_m = max(layer.within_m for layer in charter.layers()) + charter.reach_m
-            reach_m += margin_m(charter.privacy_radius_m) + _ROUNDING_M
+            reach_m += margin_m(charter.privacy_radius_m) + 2 * CENTRE_OFFSET_M + _ROUNDING_M
             groups = [self._hidden[head]] if head else self._hidden.values()
             if not any(gap_m(anchor, box) <= reach_m for group in groups for anchor in group):
                 return False
