@@ -7,6 +7,7 @@ import struct
 from collections import defaultdict
 from typing import NamedTuple
 
+import numpy as np
 import trio
 
 from kdpnode.geometry.sphere import Point
@@ -46,22 +47,28 @@ class LeakScanner:
         self.leaks: list[Leak] = []
         self.told = 0  # Frames that rightly showed an anchor.
         self._sim = sim
-        self._traces: dict[Device, dict[Point, list[tuple[bytes, ...]]]] = defaultdict(dict)
+        self._traces: dict[tuple[Device, Point], list[tuple[bytes, ...]]] = {}
+        # By four bytes that a frame must hold to show them. This spares most of the searches.
+        self._index: dict[int, list[tuple[Device, Point]]] = defaultdict(list)
         self._headed_at: dict[tuple[Device, Device], float] = {}  # By head and device.
         self._known: set[tuple[Device, Device, Point]] = set()  # What each head has been told.
         sim.network.taps.append(self._on_frame)
 
     def _on_frame(self, source: str, target: str, frame: bytes) -> None:
         sender, receiver, now = self._sim.at(source), self._sim.at(target), trio.current_time()
-        if (anchor := sender.node.tracker.anchor) and anchor not in self._traces[sender]:
-            self._traces[sender][anchor] = traces(sender.id, anchor)
+        if (anchor := sender.node.tracker.anchor) and (sender, anchor) not in self._traces:
+            self._traces[sender, anchor] = ways = traces(sender.id, anchor)
+            for pieces in ways:
+                self._index[int.from_bytes(pieces[0][-4:])].append((sender, anchor))
         for pair in (sender, receiver), (receiver, sender):
             if _heads(*pair):
                 self._headed_at[pair] = now
         if len(frame) < 16:  # Too short for a name and a trace.
             return
-        for device, anchors in self._traces.items():
-            for anchor in (a for a, ways in anchors.items() if shows(frame, ways)):
+        windows = np.ndarray(len(frame) - 3, ">u4", frame, strides=(1,)).tolist()
+        hits = sorted(self._index.keys() & windows)
+        for device, anchor in dict.fromkeys(pair for hit in hits for pair in self._index[hit]):
+            if shows(frame, self._traces[device, anchor]):
                 told = receiver, device, anchor
                 recent = self._headed_at.get((receiver, device), -RECENT_S) > now - RECENT_S
                 if device is sender and (recent or told in self._known):
