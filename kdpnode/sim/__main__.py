@@ -8,24 +8,32 @@ from functools import partial
 
 import click
 
-from kdpnode.sim.chaos import Story, try_seed
+from kdpnode.sim.chaos import NODES, Story, try_seed
 
 
 @click.command()
 @click.argument("first", type=int)
 @click.argument("stop", type=int, required=False)
 @click.option("--jobs", type=click.IntRange(1), default=1, help="Processes to use.")
+@click.option(
+    "--nodes",
+    type=(click.IntRange(2), click.IntRange(2)),
+    default=(NODES[0], NODES[-1]),
+    show_default=True,
+    help="The least and the most nodes that a seed starts with.",
+)
 @click.option("--log", is_flag=True, help="Print the nodes' logs.")
-def main(first: int, stop: int | None, jobs: int, log: bool) -> None:
+def main(first: int, stop: int | None, jobs: int, nodes: tuple[int, int], log: bool) -> None:
     """Run the seeds from FIRST up to STOP, or FIRST alone."""
     seeds, stories = range(first, stop or first + 1), []
+    play = partial(try_seed, log=log, nodes=range(min(nodes), max(nodes) + 1))
     with ProcessPoolExecutor(jobs) as pool:
-        for done, result in enumerate(pool.map(partial(try_seed, log=log), seeds), 1):
+        for done, result in enumerate(pool.map(play, seeds), 1):
             if isinstance(result, Story):
                 stories.append(result)
             else:
                 click.echo(result)
-            if done % 50 == 0:
+            if done % 10 == 0:
                 click.echo(f"{done} of {len(seeds)} seeds", err=True)
     click.echo(f"{len(stories)} of {len(seeds)} seeds kept every invariant and settled.")
     if stories:

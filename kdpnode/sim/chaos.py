@@ -27,6 +27,7 @@ from kdpnode.sim.simulation import Device, Setup, Simulation, simulate
 from kdpnode.sim.watchdog import BrokenInvariant, Watchdog
 from kdpnode.tasks import gather
 
+NODES = range(60, 201)
 FAULTS = 5
 FAULT_GAP_S = 3.0  # On average.
 SETTLE_S = 120.0
@@ -69,7 +70,7 @@ def _places() -> list[Feature]:
     ]
 
 
-async def play(seed: int, nodes: range = range(60, 201)) -> Story:
+async def play(seed: int, nodes: range = NODES) -> Story:
     """Raise `BrokenInvariant` or `Unsettled` if the seed finds a fault."""
     charter: dict[str, object] = {"k": (20, 10, 5)[seed % 3]}
     if seed % 8 == 7:
@@ -91,16 +92,17 @@ async def play(seed: int, nodes: range = range(60, 201)) -> Story:
         return await _Chaos(sim, Story(seed, size)).run()
 
 
-def try_seed(seed: int, *, log: bool) -> Story | str:
+def try_seed(seed: int, *, log: bool, nodes: range = NODES) -> Story | str:
     """Return the story, or what went wrong in it."""
     logging.basicConfig(level=logging.INFO if log else logging.ERROR, format="%(message)s")
     try:
-        return run_virtual(play, seed)
+        return run_virtual(play, seed, nodes)
     except Exception as error:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
         cause = "".join(traceback.format_exception(error, limit=-3))
-        return f"{cause}Replay with: python -m kdpnode.sim {seed} --log"
+        size = f"--nodes {nodes[0]} {nodes[-1]}"
+        return f"{cause}Replay with: python -m kdpnode.sim {seed} {size} --log"
 
 
 class _Chaos:
