@@ -55,12 +55,13 @@ class OverpassProvider:
             return Fetched([])
         areas = trio.current_time() >= self._no_areas_until
         async with open_session(self.service) as session:
-            ask = partial(session.request, self.service.root)
+            ask = partial(session.request, self.service.root, raise_busy=False)
             reply = await ask(form={"data": query_text(selection, box, areas=areas)})
-            if areas and _lacks_areas(reply):
-                self._no_areas_until, areas = trio.current_time() + RECHECK_AREAS_S, False
+            if fell_back := areas and _may_lack_areas(reply):
                 reply = await ask(form={"data": query_text(selection, box, areas=False)})
         records = await off_loop(self._records, reply, box)
+        if fell_back:  # It answered, so only its areas were missing.
+            self._no_areas_until, areas = trio.current_time() + RECHECK_AREAS_S, False
         fetched = await off_loop(parse_features, records, partial(_parse, selection))
         unique = {feature.id: feature for feature in fetched.features}
         return Fetched(list(unique.values()), fetched.left_out, None if areas else NO_AREAS)
@@ -86,8 +87,11 @@ def _error_text(reply: Reply) -> bytes:
     return b"" if b'"tags"' in reply.body else reply.body[:MAX_ERROR_BYTES]
 
 
-def _lacks_areas(reply: Reply) -> bool:
+def _may_lack_areas(reply: Reply) -> bool:
+    """Areas have a dispatcher of their own, and version 0.7.62 does not say which one is off."""
     text = _error_text(reply)
+    if b"dispatcher" in text and b"is turned off" in text:
+        return True
     return b"open64" in text and b"area" in text and b"::duplicate_query" not in text
 
 

@@ -55,6 +55,7 @@ class FetchSession:
         *,
         form: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
+        raise_busy: bool = True,
     ) -> Reply:
         """GET `url`, or POST `form` to it, through redirects. Raise `Busy` if told to wait."""
         for _ in range(MAX_REDIRECTS + 1):
@@ -63,7 +64,8 @@ class FetchSession:
                 reply = Reply(
                     self.service, url, response.status_code, response.headers, body, bool(self.key)
                 )
-                reply.raise_if_busy()
+                if raise_busy:  # Otherwise `decode` will.
+                    reply.raise_if_busy()
                 return reply
             url = self._redirected(url, response.headers["location"])
         raise self.service.failure("redirects too many times")

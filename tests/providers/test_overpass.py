@@ -146,12 +146,25 @@ async def test_a_malformed_element_is_left_out_and_named(mock, osm):
     assert [line.split(":")[0] for line in fetched.left_out] == [f"feature {n}" for n in (7, 8, 1)]
 
 
-async def test_a_server_without_areas_is_used_with_a_caveat(mock, osm):
+TURNED_OFF = status(
+    504, b"runtime error: The dispatcher (i.e. the database management system) is turned off."
+)
+
+
+async def test_a_server_that_was_off_altogether_is_asked_for_areas_again(mock, osm):
+    mock.script(TURNED_OFF, TURNED_OFF, {"elements": []})
+    with pytest.raises(Busy):
+        await osm.fetch(WANTED, BOX)
     assert (await osm.fetch(WANTED, BOX)).caveat is None
-    mock.script(
-        error_page("2 No such file or directory /osm3s_areas Dispatcher_Client::1"),
-        {"elements": []},
-    )
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [TURNED_OFF, error_page("2 No such file or directory /osm3s_areas Dispatcher_Client::1")],
+)
+async def test_a_server_without_areas_is_used_with_a_caveat(mock, osm, refusal):
+    assert (await osm.fetch(WANTED, BOX)).caveat is None
+    mock.script(refusal, {"elements": []})
     for _ in range(2):
         assert "no area data" in (await osm.fetch(WANTED, BOX)).caveat
     assert ["is_in" in seen.params["data"] for seen in mock.requests] == [True, True, False, False]
