@@ -1,7 +1,6 @@
 """Fetch, cut and search as a network does, and compare the answers with a brute-force search."""
 
 from collections import Counter
-from unittest.mock import patch
 
 import msgspec
 
@@ -57,8 +56,7 @@ def refs(features):
 async def check_server(url, features, *, layers=()):
     """Return how many answers were compared. `layers` are filters to fetch on their own too."""
     spec = ProviderSpec("town", "ogc", url)
-    with patch("kdpnode.providers.trial.TRIAL_S", 600):  # QGIS starts anew for each request.
-        trial = await try_provider(spec, near=CENTRE)
+    trial = await try_provider(spec, near=CENTRE)
     assert trial.ok, trial.message
     provider, compared = make_provider(spec), 0
     whole = await fetch_tiles(provider, QUARTERS)

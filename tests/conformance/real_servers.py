@@ -9,7 +9,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
@@ -18,8 +18,10 @@ import httpx
 
 from tests.support import pygeoapi as support
 from tests.support.faulty_provider import faulty_provider
+from tests.support.ports import free_port
+from tests.support.waiting import wait_for
 
-QGIS = "/usr/lib/cgi-bin/qgis_mapserv.fcgi"
+QGIS = "/usr/bin/qgis_mapserver"
 POSTGRES = Path("/usr/lib/postgresql")
 
 MAPFILE = """MAP
@@ -75,17 +77,28 @@ def mapserver(features, page):
 
 @contextmanager
 def qgis_server(features, page):
-    with _geojson_file(features) as path, faulty_provider() as gateway:
-        project = path.with_name("town.qgs")
+    with _geojson_file(features) as path:
+        project, address = path.with_name("town.qgs"), f"127.0.0.1:{free_port()}"
         project.write_text(QGIS_PROJECT.format(path=path))
-        gateway.respond = cgi(
-            QGIS,
-            QGIS_PROJECT_FILE=str(project),
-            QGIS_SERVER_API_WFS3_MAX_LIMIT=str(page),
-            QT_QPA_PLATFORM="offscreen",
-            HOME=str(path.parent),
-        )
-        yield f"{gateway.origin}/wfs3/collections/places"
+        env = {
+            "PATH": os.environ["PATH"],
+            "QGIS_SERVER_API_WFS3_MAX_LIMIT": str(page),
+            "QT_QPA_PLATFORM": "offscreen",
+            "HOME": str(path.parent),
+        }
+        command, url = [QGIS, "-p", project, address], f"http://{address}/wfs3/collections/places"
+
+        def answers():
+            with suppress(httpx.TransportError):
+                return httpx.get(f"{url}.json", timeout=90, trust_env=False).raise_for_status()
+
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(command, env=env, **quiet) as server:
+            try:
+                wait_for(answers, 90)
+                yield url
+            finally:
+                server.kill()
 
 
 def cgi(program, **settings):
@@ -139,10 +152,8 @@ def _postgis(features):
     """Yield the port of a new database with the table `places`."""
     programs = max(POSTGRES.glob("*/bin"))
     user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as spare:
-        spare.bind(("127.0.0.1", 0))
-        port = spare.getsockname()[1]
-        spare.close()
+    with tempfile.TemporaryDirectory() as folder:
+        port = free_port()
 
         def run(program, *args, text=None):
             command = [programs / program, *args]
