@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal
 
-from kdpnode.identity.charter import DEFAULT_RADIUS_M
 from kdpnode.lab.estimates import Chance, Estimate, all_of, below
 from kdpnode.lab.results import Claim, Results, Score, Shifts, Verdict
 
@@ -32,6 +31,11 @@ def spread(estimate: Estimate, digits: int = 0) -> str:
     return "none" if not estimate.n else value if low == high else f"{value} ({low}–{high})"
 
 
+def target_m(results: Results) -> float:
+    """Return by how much an attacker is to miss a home: the default's privacy radius."""
+    return results.settings.resolved("cohort", {}).privacy_radius_m
+
+
 def judge(results: Results) -> list[Claim]:
     scores = {system.name: system.score for system in results.systems if system.score}
     claims = [*_on_time(scores), *_on_risk(scores, results.hours)]
@@ -43,7 +47,7 @@ def judge(results: Results) -> list[Claim]:
         claims.append(_claim("kdpnode", text, holds, evidence))
     if results.shifts:
         claims += _on_shifts(results.shifts, results.hours)
-    radius_m = results.settings.privacy_radius_m or DEFAULT_RADIUS_M["cohort"]
+    radius_m = target_m(results)
     for home in results.homes:
         text = f"The home of one who {home.habit} is missed by at least r = {radius_m:,.0f} m"
         evidence = f"the median error is {spread(home.error_m)} m"

@@ -15,6 +15,7 @@ from scipy.spatial.distance import cdist
 
 from kdpnode.geometry.features import Feature, Selection
 from kdpnode.geometry.sphere import EARTH_RADIUS_M, Box, Disc, Point
+from kdpnode.geometry.vectors import unit_vectors
 from kdpnode.identity import charter
 from kdpnode.lab.settings import Settings
 from kdpnode.privacy.mechanism import Mechanism, MechanismContext
@@ -32,7 +33,7 @@ class Spots:
 
     def __init__(self, points: Sequence[Point]) -> None:
         self.points = list(points)
-        self._vectors = _unit_vectors(points)
+        self._vectors = np.ascontiguousarray(_unit_vectors(points))
         self._lats, self._lons = np.array([(point.lat, point.lon) for point in points]).T
 
     def in_any(self, boxes: Sequence[Box]) -> NDArray[np.bool_]:
@@ -51,8 +52,7 @@ class Spots:
 
 
 def _unit_vectors(points: Sequence[Point]) -> Floats:
-    lats, lons = np.radians([(point.lat, point.lon) for point in points]).reshape(-1, 2).T
-    return np.column_stack([np.cos(lats) * np.cos(lons), np.cos(lats) * np.sin(lons), np.sin(lats)])
+    return unit_vectors([point.lon for point in points], [point.lat for point in points]).T
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ each other get a panel each.
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle
-from math import ceil
+from math import ceil, log10
 from textwrap import fill
 from typing import Any
 
@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from kdpnode.lab.claims import title
+from kdpnode.lab.claims import target_m, title
 from kdpnode.lab.estimates import Estimate
 from kdpnode.lab.report.tables import label
 from kdpnode.lab.results import Results, Score, Shifts, SystemResult
@@ -25,6 +25,7 @@ MAX_PANELS = 12
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _BLUE, _RED, _GREEN, _PINK, _ORANGE = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"
 _LINES = list(zip([_BLUE, _RED, _GREEN, _PINK, _ORANGE, "#000000"], "osD^vP", strict=True))
+_GUIDE: dict[str, Any] = {"color": "#555555", "linewidth": 1, "dashes": (3, 2), "zorder": 1}
 _PLAIN = FuncFormatter(lambda value, _: f"{value:,.10g}")
 
 STYLE: dict[Any, Any] = {
@@ -194,11 +195,14 @@ def _shifts(shifts: Shifts) -> Figure:
                 label=text * (axes is panels[0]),
             )
         blind, name = shown[0].blind.value, "blind guess" * (axes is panels[0])
-        axes.axvline(blind, color="#555555", linewidth=1, dashes=(3, 2), label=name, zorder=1)
+        axes.axvline(blind, label=name, **_GUIDE)
         _rows(axes, [each.attacker for each in shown], 16)
-        axes.set(title=f"Asking {habit}", xscale="log", xlim=(blind / 4, 1.6))
-        axes.xaxis.set_major_formatter(_PLAIN)
-        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.set_title(f"Asking {habit}")
+    # An attacker can do worse than a blind guess, so the axis must reach 0.
+    linear = 10 ** ceil(log10(blind))
+    axes.set_xscale("symlog", linthresh=linear)
+    axes.set_xlim(-0.15 * linear, 1.5)
+    axes.xaxis.set_major_formatter(_PLAIN)
     panels[-1].set_xlabel("Chance, over all queries")
     figure.legend(loc="outside lower center", ncols=2)
     return figure
@@ -215,6 +219,7 @@ def _homes(results: Results) -> Figure:
         axes.errorbar(
             values, rows + shift, xerr=errors, fmt=marker, c=colour, capsize=2, label=text
         )
+    axes.axvline(target_m(results), label="target", **_GUIDE)
     _rows(axes, [home.habit for home in results.homes], 22)
     axes.set(xlabel="Median error, m", xlim=(0, None))
     figure.legend(loc="outside lower center", ncols=2)
