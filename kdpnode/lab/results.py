@@ -94,6 +94,7 @@ class Shifts(Struct, kw_only=True):
 class Home(Struct, kw_only=True):
     habit: str
     best: str  # The estimator with the least median error.
+    within_r: Chance  # The share of homes that it finds to within the privacy radius.
     error_m: Estimate
     # The same for an attacker that is told the noise which each district's places share. One
     # that has seen the device at many of those places comes near this.

@@ -79,3 +79,6 @@ def test_a_home_is_found_once_the_noise_is_small(monkeypatch):
     monkeypatch.setattr(walks, "HABITS", {"stays in": walks.stays_in})
     [near], [far] = (homes.find_homes(9, r, 0, no_tick).homes for r in (10, 1000))
     assert near.error_m.value < 30 and far.error_m.value > 600
+    assert all(
+        (h.within_r.value > 0.5) == (h.error_m.value < r) for h, r in ((near, 10), (far, 1000))
+    )

@@ -33,7 +33,10 @@ def verdicts(hours=48, **findings):
 
 def test_a_target_is_met_only_by_its_whole_interval():
     errors = [Estimate(middle, middle - 150, middle + 150, 50) for middle in (1200, 1100, 800)]
-    homes = [Home(habit="", best="", error_m=each, told_m=each) for each in errors]
+    homes = [
+        Home(habit="", best="", within_r=chance_of([]), error_m=each, told_m=each)
+        for each in errors
+    ]
     assert verdicts(homes=homes) == ["holds", "undecided", "fails"]
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import product
 from math import cos, radians
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from kdpnode.geometry.sphere import METRES_PER_DEGREE, Point, wrap_longitude
 from kdpnode.identity.charter import DISTRICT_SHARE
 from kdpnode.lab.attacks.home import ESTIMATORS
 from kdpnode.lab.data import walks
-from kdpnode.lab.estimates import Estimate, median_of
+from kdpnode.lab.estimates import chance_of, median_of
 from kdpnode.lab.results import Findings, Home
 from kdpnode.lab.system import Floats
 from kdpnode.privacy.anchor import FIXES_TO_LEAVE, Anchors, hold_m
@@ -126,20 +127,25 @@ def find_homes(homes: int, radius_m: float, seed: int, tick: Callable[[], None])
         months = [month_of_anchors(habit, number, radius_m, seed) for number in range(homes)]
         errors_m = _errors_m([(month.spots, month.nights_s) for month in months], radius_m)
         told = _errors_m([(m.spots - m.shared_noise_m, m.nights_s) for m in months], radius_m)
-        best = min(errors_m, key=lambda name: errors_m[name].value)
-        told_m = min(told.values(), key=lambda error_m: error_m.value)
-        found.append(Home(habit=habit, best=best, error_m=errors_m[best], told_m=told_m))
+        best = min(errors_m, key=lambda name: median(errors_m[name]))
+        found.append(
+            Home(
+                habit=habit,
+                best=best,
+                within_r=chance_of([float(error_m < radius_m) for error_m in errors_m[best]]),
+                error_m=median_of(errors_m[best]),
+                told_m=median_of(min(told.values(), key=median)),
+            )
+        )
         tick()
     return Findings(homes=found)
 
 
-def _errors_m(months: list[tuple[Floats, Floats]], radius_m: float) -> dict[str, Estimate]:
+def _errors_m(months: list[tuple[Floats, Floats]], radius_m: float) -> dict[str, list[float]]:
     return {
-        name: median_of(
-            [
-                radius_m * float(np.linalg.norm(estimate(spots / radius_m, nights_s)))
-                for spots, nights_s in months
-            ]
-        )
+        name: [
+            radius_m * float(np.linalg.norm(estimate(spots / radius_m, nights_s)))
+            for spots, nights_s in months
+        ]
         for name, estimate in ESTIMATORS.items()
     }

@@ -9,7 +9,7 @@ from kdpnode.lab.attacks.naming import attack
 from kdpnode.lab.estimates import chance_of, mean_of, median_of
 from kdpnode.lab.experiments.stage import RESORTS, Marks
 from kdpnode.lab.results import RingCounts, Score, SystemResult
-from kdpnode.lab.system import Compared, Facts, Sighting
+from kdpnode.lab.system import Compared, Facts, Sighting, System
 from kdpnode.lab.systems.geo import Geo
 from kdpnode.lab.systems.nutpp import SORTS, Nutpp
 
@@ -60,17 +60,13 @@ class Record:
         )
 
     def _score(self) -> Score:
-        named, timed, last = (
-            attack(self.system, self.facts, self.series),
-            self.timed,
-            self.facts[-1],
-        )
+        named = attack(self.system, self.facts, self.series)
+        timed, last = self.timed, self.facts[-1]
         hours = range(len(self.facts))
         best = [max(named, key=lambda name: named[name].chances[h].mean()) for h in hours]
         alone = [max((n.without_sender[h] for n in named.values()), key=sum) for h in hours]
-        shown = [
-            (last.positions.points[n], last.anchors.points[n]) for n in range(len(self.series))
-        ]
+        with_peers = len(self.series) if isinstance(self.system, System) else 0
+        shown = [(last.positions.points[n], last.anchors.points[n]) for n in range(with_peers)]
         return Score(
             mt_ms=mean_of([query.ms for query in timed]),
             mt_moved_ms=mean_of([query.ms for query in timed if query.moved]),
@@ -82,9 +78,5 @@ class Record:
             error_m=[mean_of(named[best[hour]].errors_m[hour]) for hour in hours],
             strongest=best,
             last_dr_by_attacker={name: chance_of(each.chances[-1]) for name, each in named.items()},
-            anchor_error_m=median_of(
-                [distance_m(*pair) for pair in shown]
-                if self.counters
-                else []  # No peers, no anchor.
-            ),
+            anchor_error_m=median_of([distance_m(*pair) for pair in shown]),
         )

@@ -1,6 +1,6 @@
 """Play `cohort` while users come and go, and ask by habit with filters of their own.
 
-In each hour the default's askers ask first. Then the same users ask by a variant that fetches when
+In each hour the default's askers ask first. Then some of them ask by a variant that fetches when
 asked, which shows what the attackers can do.
 """
 
@@ -34,6 +34,8 @@ from kdpnode.tasks import gather
 from kdpnode.wire.tiles import LayerName
 
 CONTACTS = 4  # The steadiest users, whose addresses every invite has.
+# The default has this many times more. If none of 50 is named, the chance may still be 0.07.
+MORE_ASKERS = 10
 ASKING_S = 4.0  # Each variant's queries fall at random instants in this time.
 COINCIDES_S = 0.05  # Besides a frame's longest way.
 # Heads leave here, so their heirs must notice within the round.
@@ -52,9 +54,10 @@ def run(people: Population, settings: Settings, seed: int, tick: Callable[[], No
     series = []
     for habit, when in habits.items():
         able = np.flatnonzero(when.any(axis=0)).tolist()
-        askers = Random(f"{seed} {habit}").sample(able, min(settings.askers, len(able)))
+        count = min(MORE_ASKERS * settings.askers, len(able))
+        askers = Random(f"{seed} {habit}").sample(able, count)
         series += [Series("default", habit, asker) for asker in askers]
-        series += [Series("on demand", habit, asker) for asker in askers]
+        series += [Series("on demand", habit, asker) for asker in askers[: settings.askers]]
     play = _Play(series, habits, Random(f"{seed} instants"))
     run_virtual(play.run, people, settings, seed, tick)
     online, marks = people.online.sum(axis=1), play.marks

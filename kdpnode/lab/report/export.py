@@ -23,6 +23,7 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "*": "{*}",
     "\n": " ",
 }
+_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 _LONG_TEXT = 28  # A column with a longer cell wraps.
 
 
@@ -55,10 +56,12 @@ def _fields(cell: Cell, estimated: bool) -> list[object]:
 
 
 def write_latex(results: Results, folder: Path) -> Iterator[Path]:
-    """Each file is one `tabular`, for `\\input` with the package booktabs."""
+    """Each file is one `tabular`, for `\\input` with the packages booktabs and graphicx."""
     for name, table in all_tables(results).items():
-        (path := folder / f"{name}.tex").write_text(_tabular(table), encoding="utf-8")
-        yield path
+        if name != "hourly":  # It would run off the page, and figure 6 shows it.
+            text = f"{_SHRINK_TO_FIT}{{%\n{_tabular(table)}}}\n"
+            (path := folder / f"{name}.tex").write_text(text, encoding="utf-8")
+            yield path
 
 
 def _tabular(table: Table) -> str:
@@ -72,7 +75,7 @@ def _tabular(table: Table) -> str:
 
     columns = "".join(map(alignment, zip(*table.rows, strict=True)))
     body = [r"\toprule", line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule"]
-    return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])
+    return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"])
 
 
 def write_pdf(results: Results, folder: Path) -> Iterator[Path]:

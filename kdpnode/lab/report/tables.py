@@ -162,8 +162,17 @@ def shifts(results: Results) -> Table:
 
 def homes(results: Results) -> Table:
     return Table(
-        ["Someone who", "Median error, m", "Best estimator", "Told the shared noise, m"],
-        [[h.habit, Figure(h.error_m), h.best, Figure(h.told_m)] for h in results.homes],
+        [
+            "Someone who",
+            "Median error, m",
+            "Within r, %",
+            "Best estimator",
+            "Told the shared noise, m",
+        ],
+        [
+            [h.habit, Figure(h.error_m), Figure(h.within_r, 0, 0.01), h.best, Figure(h.told_m)]
+            for h in results.homes
+        ],
     )
 
 
