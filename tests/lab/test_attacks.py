@@ -63,14 +63,14 @@ def test_skipping_fixes_changes_no_anchor(seed):
     rng = np.random.default_rng(seed)
     day = walks.day_of_fixes(walks.commutes(rng)(0), rng)
     leaves_s = int(np.argmax(np.abs(day).max(axis=1) > 300))
-    fixes, keys = day[leaves_s - 2500 : leaves_s + 1000], (rng.bytes(32), b"lab", 100.0, None)
-    slow, expected = Anchors(*keys), []
+    fixes, secret = day[leaves_s - 2500 : leaves_s + 1000], rng.bytes(32)
+    slow, expected = Anchors(secret, b"lab", 100.0, None), []
     for second, fix in enumerate(fixes):
         cell, anchor = slow.cell, slow.anchor_for(homes.point_at(fix))
         if slow.cell != cell:
             expected.append((second, anchor))
     assert len(expected) > 4
-    assert list(homes.FastAnchors(*keys).shown(fixes)) == expected
+    assert list(homes.FastAnchors(secret, 100.0).shown(fixes)) == expected
 
 
 def test_a_home_is_found_once_the_noise_is_small(monkeypatch):

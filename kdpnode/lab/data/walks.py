@@ -93,7 +93,7 @@ def day_of_fixes(outing: Outing, rng: Generator) -> Floats:
 @cache
 def _jitter() -> Floats:
     """Each day takes a random stretch of this month of noise, which is cheaper than drawing it."""
-    return np.random.default_rng(0).standard_normal((31 * DAY_S, 2))
+    return np.asfortranarray(np.random.default_rng(0).standard_normal((31 * DAY_S, 2)))
 
 
 def _along(corners: Floats, speed_m_per_s: float) -> Floats:

@@ -6,7 +6,7 @@ node's `Anchors`.
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import product
 from math import cos, radians
 from statistics import median
@@ -19,6 +19,7 @@ from kdpnode.geometry.noise import Draw, blended, noised
 from kdpnode.geometry.sphere import METRES_PER_DEGREE, Point, wrap_longitude
 from kdpnode.identity.charter import DISTRICT_SHARE
 from kdpnode.lab.attacks.home import ESTIMATORS
+from kdpnode.lab.attacks.timing import Flags
 from kdpnode.lab.data import walks
 from kdpnode.lab.estimates import chance_of, median_of
 from kdpnode.lab.results import Findings, Home
@@ -44,6 +45,11 @@ def _metres(lon: float, lat: float) -> Floats:
 class FastAnchors(Anchors):
     """Skips the fixes that can change nothing. A month has 2.6 million."""
 
+    def __init__(self, secret: bytes, radius_m: float) -> None:
+        super().__init__(secret, b"lab", radius_m, None)
+        self.grid.box = cache(self.grid.box)  # type: ignore[method-assign]
+        self.grid.centre = cache(self.grid.centre)  # type: ignore[method-assign]
+
     def shown(self, fixes: Floats) -> Iterator[tuple[int, Point]]:
         """Yield each second at which a cell is entered, and its anchor."""
         second: int | None = 0
@@ -65,14 +71,7 @@ class FastAnchors(Anchors):
         centre, half = (low + high) / 2, (high - low) / 2
         while start < len(fixes):
             begin = max(first, start - FIXES_TO_LEAVE)
-            east, north = (np.abs(fixes[begin : start + window, n] - centre[n]) for n in (0, 1))
-            # A metre too wary, since this map is flat. The real rule has the last word.
-            outside = np.maximum(east - half[0], 0) ** 2 + np.maximum(north - half[1], 0) ** 2
-            far = outside > (self._radius_m / 2 - 1) ** 2
-            runs = far.copy()
-            for shift in range(1, FIXES_TO_LEAVE):
-                runs[shift:] &= far[:-shift]
-            leaving = runs | (east * east + north * north > (hold_m(self._radius_m) - 1) ** 2)
+            leaving = self._may_leave(fixes[begin : start + window], centre, half)
             for last in (np.flatnonzero(leaving[start - begin :]) + start).tolist():
                 self.anchor_for(point_at(centre))  # Ends any run, as a skipped fix would have.
                 for second in range(max(first, last + 1 - FIXES_TO_LEAVE), last + 1):
@@ -81,6 +80,23 @@ class FastAnchors(Anchors):
                         return second, anchor
             start, window = start + window, min(4 * window, 16_384)
         return None, anchor
+
+    def _may_leave(self, fixes: Floats, centre: Floats, half: Floats) -> Flags:
+        """A metre too wary, since this map is flat. The real rule has the last word."""
+
+        def beyond(east: Floats, north: Floats) -> tuple[Flags, Flags]:
+            outside = np.maximum(east - half[0], 0) ** 2 + np.maximum(north - half[1], 0) ** 2
+            too_far = east * east + north * north > (hold_m(self._radius_m) - 1) ** 2
+            return outside > (self._radius_m / 2 - 1) ** 2, too_far
+
+        offsets = np.abs(fixes - centre)
+        if not any(beyond(*offsets.max(axis=0))):
+            return np.zeros(len(fixes), dtype=bool)
+        far, too_far = beyond(*offsets.T)
+        runs = far.copy()
+        for shift in range(1, FIXES_TO_LEAVE):
+            runs[shift:] &= far[:-shift]
+        return runs | too_far
 
 
 @lru_cache(maxsize=16)
@@ -101,7 +117,7 @@ class Month(NamedTuple):
 
 def month_of_anchors(habit: str, number: int, radius_m: float, seed: int) -> Month:
     rng = np.random.default_rng([seed % 2**32, number])
-    anchors = FastAnchors(rng.bytes(32), b"lab", radius_m, None)
+    anchors = FastAnchors(rng.bytes(32), radius_m)
     outings, seconds, shared_m = walks.HABITS[habit](rng), Counter[Point](), {}
     for day in range(DAYS):
         fixes, changes = walks.day_of_fixes(outings(day), rng), []
