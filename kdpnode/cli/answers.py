@@ -51,7 +51,7 @@ def remarks(receipt: Receipt) -> list[str]:
     if receipt.stale:
         lines.append("Stale: this data is overdue for a refresh. `kdp atlas` says why.")
     if count := receipt.hours_unknown:
-        matches = "1 other match is" if count == 1 else f"{count:,} other matches are"
+        matches = "1 match is" if count == 1 else f"{count:,} matches are"
         lines.append(f"{matches} left out: the opening hours are unknown.")
     lines += [f"Note: {caveat}" for caveat in receipt.caveats]
     if receipt.warning:

@@ -64,7 +64,7 @@ def query(
 
     \b
     kdp query restaurant --within 2km
-    kdp query name~hotel --nearest 3 --format csv
+    kdp query name~cafe --nearest 3 --format csv
 
     With OpenStreetMap's data:
 
