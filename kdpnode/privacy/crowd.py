@@ -12,11 +12,9 @@ from math import inf
 from typing import NoReturn
 
 import trio
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from kdpnode.errors import BadInput
-from kdpnode.identity.certificates import Credential, verified_credential
+from kdpnode.identity.certificates import Credential, is_signed_by, verified_credential
 from kdpnode.identity.device import Identity
 from kdpnode.overlay.ring import Ring
 from kdpnode.privacy.lease_exchange import LeaseExchange
@@ -48,12 +46,7 @@ def _holder(certificate: bytes, authority: bytes) -> Credential | None:
     return None
 
 
-@lru_cache(MAX_MEMBERS)
-def _signed(public_key: bytes, signature: bytes, text: bytes) -> bool:
-    with suppress(InvalidSignature):
-        Ed25519PublicKey.from_public_bytes(public_key).verify(signature, text)
-        return True
-    return False
+_signed = lru_cache(MAX_MEMBERS)(is_signed_by)
 
 
 class Crowd:
@@ -98,7 +91,7 @@ class Crowd:
         holder = _holder(certificate, self._identity.authority)
         if holder is None or holder.id != member.id or self._objection(holder):
             return False
-        return _signed(holder.public_key, lease.signature, statement(view, member, lease.ends_at))
+        return _signed(holder, lease.signature, statement(view, member, lease.ends_at))
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
