@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import chain
 
 from kdpnode.geometry.grid import Square, gap_m, holes, squares_under
-from kdpnode.geometry.sphere import Disc
+from kdpnode.geometry.sphere import Disc, Point
 from kdpnode.wire.limits import REGION_LEVEL
 from kdpnode.wire.tiles import Manifest
 
@@ -16,6 +18,7 @@ class Catalogue:
         self.version = 0  # Rises with each change.
         self._tiles: dict[Square, Manifest] = {}
         self._inside: Counter[Square] = Counter()  # How many tiles each square holds or is.
+        self._last_holes: tuple[int, Disc | None, list[Square]] = 0, None, []
 
     def __iter__(self) -> Iterator[Manifest]:
         return iter(self._tiles.values())
@@ -33,16 +36,15 @@ class Catalogue:
 
     def touching(self, square: Square) -> list[Manifest]:
         if square in self._inside:
-            return list(self._within(square))
+            return self._within(square)
         over = self.over(square)
         return [over] if over else []
 
-    def _within(self, square: Square) -> Iterator[Manifest]:
+    def _within(self, square: Square) -> list[Manifest]:
         if manifest := self._tiles.get(square):
-            yield manifest
-        elif square in self._inside:
-            for child in square.children():
-                yield from self._within(child)
+            return [manifest]
+        inside = filter(self._inside.__contains__, square.children())
+        return list(chain.from_iterable(map(self._within, inside)))
 
     def holes(self, square: Square) -> list[Square]:
         """Return the parts of `square` that no tile covers."""
@@ -51,12 +53,11 @@ class Catalogue:
         return list(holes(square, self._tiles.__contains__, self._inside.__contains__))
 
     def holes_in(self, disc: Disc) -> list[Square]:
-        return [
-            hole
-            for region in squares_under(disc, REGION_LEVEL)
-            for hole in self.holes(region)
-            if touches(hole, disc)
-        ]
+        if self._last_holes[:2] != (self.version, disc):  # Each status asks twice.
+            regions = squares_under(disc, REGION_LEVEL)
+            found = [h for region in regions for h in self.holes(region) if touches(h, disc)]
+            self._last_holes = self.version, disc, found
+        return list(self._last_holes[2])
 
     def is_news(self, manifest: Manifest) -> bool:
         return all(self._date(old) < self._date(manifest) for old in self.touching(manifest.square))
@@ -91,4 +92,9 @@ def catalogues(is_ahead: Callable[[float], bool]) -> defaultdict[bytes, Catalogu
 
 
 def touches(square: Square, disc: Disc) -> bool:
-    return gap_m(disc.centre, square.box) <= disc.radius_m
+    return apart_m(disc.centre, square) <= disc.radius_m
+
+
+@lru_cache(maxsize=4096)  # Each plan and each status measures all of an atlas's tiles.
+def apart_m(centre: Point, square: Square) -> float:
+    return gap_m(centre, square.box)

@@ -78,19 +78,19 @@ class Square(Struct, frozen=True, order=True, array_like=True, gc=False):
 # An atlas asks these of the same few squares again and again.
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _box(square: Square) -> Box:
     height, width = 360 / 2**square.level, 360 / _columns(square.level, square.row)
     west, south = square.column * width - 180, square.row * height - 90
     return Box(west, south, west + width, south + height)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _ancestors(square: Square, coarsest: int) -> tuple[Square, ...]:
     return tuple(square.ancestor(level) for level in range(square.level, coarsest - 1, -1))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _children(square: Square) -> tuple[Square, ...]:
     level, columns = square.level + 1, _columns(square.level, square.row)
     return tuple(

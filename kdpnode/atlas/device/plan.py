@@ -9,11 +9,9 @@ from collections.abc import Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
-from kdpnode.atlas.catalogue import Catalogue, touches
+from kdpnode.atlas.catalogue import Catalogue, apart_m, touches
 from kdpnode.atlas.device.areas import Area
 from kdpnode.atlas.store import size_bytes
-from kdpnode.geometry.grid import gap_m, squares_under
-from kdpnode.wire.limits import REGION_LEVEL
 from kdpnode.wire.tiles import Manifest, Trouble
 
 
@@ -30,9 +28,7 @@ class Plan(NamedTuple):
 
 def tiles_in(area: Area, catalogue: Catalogue) -> list[tuple[float, Manifest]]:
     """Return the tiles that the area touches, each with its distance, nearest first."""
-    regions = squares_under(area.disc, REGION_LEVEL)
-    tiles = (tile for region in regions for tile in catalogue.touching(region))
-    measured = ((gap_m(area.disc.centre, tile.square.box), tile) for tile in tiles)
+    measured = ((apart_m(area.disc.centre, tile.square), tile) for tile in catalogue)
     inside = (pair for pair in measured if pair[0] <= area.disc.radius_m)
     return sorted(inside, key=lambda pair: (pair[0], pair[1].square))
 
@@ -42,7 +38,7 @@ def _awaited_m(area: Area, offered: Catalogue, troubles: Sequence[Trouble]) -> f
     failing = [trouble.square for trouble in troubles if trouble.layer == area.source.key]
     holes = offered.holes_in(area.disc)
     awaited = (h for h in holes if not any(h.holds(f) or f.holds(h) for f in failing))
-    return min((gap_m(area.disc.centre, hole.box) for hole in awaited), default=inf)
+    return min((apart_m(area.disc.centre, hole) for hole in awaited), default=inf)
 
 
 def make_plan(
@@ -56,23 +52,23 @@ def make_plan(
     for index, area in enumerate(areas):
         sizes: dict[bytes, int] = {}
         total = 0
-        for apart_m, tile in tiles_in(area, offered[area.source.key]):
+        for away_m, tile in tiles_in(area, offered[area.source.key]):
             total += _count(tile, sizes)
-            queue.append((total, index, apart_m, tile))
+            queue.append((total, index, away_m, tile))
     queue.sort(key=lambda entry: entry[:3])
 
     steps: dict[bytes, Step] = {}
     cut_at_m: dict[Area, float] = {}
     counted: dict[bytes, int] = {}
-    for _, index, apart_m, tile in queue:
+    for _, index, away_m, tile in queue:
         area = areas[index]
         if area not in cut_at_m and tile.signature not in steps:
             if sum(p.size_bytes for p in tile.parts if p.digest not in counted) > budget_bytes:
-                cut_at_m[area] = apart_m
+                cut_at_m[area] = away_m
             else:
                 budget_bytes -= _count(tile, counted)
                 steps[tile.signature] = Step(
-                    tile, apart_m <= area.inner_m, apart_m > awaited_m[index]
+                    tile, away_m <= area.inner_m, away_m > awaited_m[index]
                 )
     return Plan(sorted(steps.values(), key=lambda step: not step.inner), cut_at_m)
 
@@ -92,12 +88,12 @@ def to_drop(
     for step in plan.steps:
         planned[step.manifest.layer].add(step.manifest)
 
-    def apart_m(tile: Manifest) -> float:
-        return min((gap_m(area.disc.centre, tile.square.box) for area in areas), default=0.0)
+    def from_areas_m(tile: Manifest) -> float:
+        return min((apart_m(area.disc.centre, tile.square) for area in areas), default=0.0)
 
     dropped = set()
     spare = [tile for tile in held if not planned[tile.layer].touching(tile.square)]
-    for tile in sorted(spare, key=lambda tile: (apart_m(tile), tile.square)):
+    for tile in sorted(spare, key=lambda tile: (from_areas_m(tile), tile.square)):
         budget_bytes -= _count(tile, counted)
         # Past the end of an area that is cut short, a tile would never be refreshed.
         cut_off = (

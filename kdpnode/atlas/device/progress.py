@@ -4,12 +4,11 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import astuple
 
-from kdpnode.atlas.catalogue import touches
+from kdpnode.atlas.catalogue import apart_m, touches
 from kdpnode.atlas.device.areas import Area
 from kdpnode.atlas.device.atlas import Atlas
 from kdpnode.atlas.device.plan import tiles_in
 from kdpnode.atlas.store import size_bytes
-from kdpnode.geometry.grid import gap_m
 from kdpnode.schema import LayerStatus
 from kdpnode.wire.tiles import Trouble
 
@@ -26,16 +25,16 @@ def progress_of(atlas: Atlas, area: Area) -> Progress:
     held, now = atlas.store.layers[area.source.key], atlas.context.peers.now()
     too_old = (tile.square for tile in held if now > atlas.context.usable_until(tile))
     holes = [*held.holes_in(area.disc), *(each for each in too_old if touches(each, area.disc))]
-    held_m = min((gap_m(centre, hole.box) for hole in holes), default=radius_m)
+    held_m = min((apart_m(centre, hole) for hole in holes), default=radius_m)
 
-    def apart_m(trouble: Trouble) -> float:
-        return gap_m(centre, trouble.square.box)
+    def away_m(trouble: Trouble) -> float:
+        return apart_m(centre, trouble.square)
 
     ours = (
         t for t in atlas.troubles if t.layer == area.source.key and touches(t.square, area.disc)
     )
-    troubles = sorted(ours, key=apart_m)
-    limits = [(apart_m(trouble), trouble.text) for trouble in troubles if trouble.lasting]
+    troubles = sorted(ours, key=away_m)
+    limits = [(away_m(trouble), trouble.text) for trouble in troubles if trouble.lasting]
     if area in atlas.plan.cut_at_m:
         budget = f"the atlas's budget of {atlas.budget_bytes / 2**20:.3g} MiB is full"
         limits.append((atlas.plan.cut_at_m[area], budget))
@@ -77,6 +76,7 @@ def layer_status(atlas: Atlas, area: Area, waiting: str | None) -> LayerStatus:
         state = "loading"
     replies = list({tile.asked: tile for tile in tiles if tile.left_out}.values())
     is_ahead = atlas.context.signatures.is_ahead
+    latest = max((tile.fetched_at for tile in tiles), default=now)
     margin_m = area.disc.radius_m - area.source.distance_m(area.within_m)
     return LayerStatus(
         provider=area.source.name.provider,
@@ -93,7 +93,7 @@ def layer_status(atlas: Atlas, area: Area, waiting: str | None) -> LayerStatus:
         size_bytes=size_bytes(tiles),
         age_s=round(max(0.0, now - min(tile.fetched_at for tile in tiles)), 1) if tiles else None,
         fresh_s=max((tile.fresh_s for tile in tiles), default=area.source.fresh_s),
-        stale=any(now > area.source.expiry(t) or is_ahead(t.fetched_at) for t in tiles),
+        stale=any(now > area.source.expiry(tile) for tile in tiles) or is_ahead(latest),
         left_out=sum(tile.left_out for tile in replies),
         left_out_examples=[text for tile in replies for text in tile.left_out_examples][:5],
         squares=[astuple(square.box) for square in sorted({tile.asked for tile in tiles})],
