@@ -57,6 +57,7 @@ class Paper:
         self.position: Point | None = None
         self.search = HeadSearch(context.fetcher, context.timing)
         self._received = ReceivedTiles(context.offload)
+        self._last_edges: tuple[bytes, list[bytes]] = b"", []
         self._gate = Gate()
         self._rate = RateLimit(QUERIES_PER_S, QUERY_BURST)
         self._in_flight = trio.Semaphore(QUERIES_IN_FLIGHT)
@@ -157,10 +158,16 @@ class Paper:
         used, reach_m = {self.context.peers.me.id}, charter.reach_m
         survey = Survey(self.ring)
         spans: dict[bytes, Span] = {}  # The clusters searched round each owner.
+        # Rounds look up one after another. From the same cluster they mostly need the keys that
+        # they needed last time, so those are looked up anew at the start, all at once.
+        start, edges = self._cluster().start, []
+        if self._last_edges[0] == start:
+            await survey.widen([], self._last_edges[1])
         while missing := charter.k - len(group):
             points = [
                 noised(position, radius_m, random.random(), random.random()) for _ in range(missing)
             ]
+            edges += [key for s in spans.values() if not s.is_whole_ring for key in s.edges]
             owners = await survey.widen(list(spans.values()), list(map(place_key, points)))
             for point, owner in zip(points, owners, strict=True):
                 if owner.start not in spans:
@@ -171,6 +178,7 @@ class Paper:
             for span in spans.values():
                 self._enough(span)
             reach_m *= 2
+        self._last_edges = start, edges
         return tuple(group)
 
     def _noise_radius_m(self) -> float:
