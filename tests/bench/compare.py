@@ -1,7 +1,7 @@
 """Time a default query against a local PostGIS, and a `paper` query against OpenDHT's 20 lookups.
 
 kdpnode runs one process a node, and is timed at its socket until the reply is parsed. The target
-is half the other's median in its best form. Times are median / 99th percentile.
+is half the other's median, in each of its forms. Times are median / 99th percentile.
 """
 
 import os
@@ -77,7 +77,7 @@ def against_postgis(count, args, scene, table):
                     f"{name}, {kind}: {mean(sizes):.0f} found",
                     spread(ours_s),
                     "; ".join(f"{form} {spread(times_s)}" for form, times_s in best.items()),
-                    at_most(ours_s, min(map(median, rest_s)) / 2),
+                    "; ".join(f"{f} {at_most(ours_s, median(t) / 2)}" for f, t in best.items()),
                 )
 
 

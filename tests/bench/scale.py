@@ -10,6 +10,8 @@ import time
 from collections import Counter
 from statistics import median
 
+import msgspec
+
 from tests.bench import measures
 from tests.bench.cities import city_of, inner, middle
 from tests.support.command import MIB, at_most, options, pss_mib, reporting, spread, verdict
@@ -18,6 +20,7 @@ from tests.support.fleet import PHARMACIES, RESTAURANTS, fleet_of
 HEADER_BYTES = 52  # IPv4 and TCP with timestamps.
 NEAREST = {"filter": PHARMACIES["filter"], "nearest": 3}
 DAEMON_PEERS = 30
+NEWCOMERS = 7
 
 
 def tcp_counters():
@@ -93,21 +96,24 @@ def measure_swarm(fleet, args, scene, add):
 
 
 def measure_daemon(fleet, args, scene, add):
-    node, home = fleet.enrol(point := middle(scene)), fleet.homes[-1]
-    first_s = measures.first_answer_s(fleet, node, RESTAURANTS, point)
-    add("a new device: from `kdp run` to the first answer", f"{1000 * first_s:.0f} ms")
-    fleet.settle()
+    times_s = []
+    for point in [*(scene.anywhere() for _ in range(NEWCOMERS - 1)), middle(scene)]:
+        node, home = fleet.enrol(point), fleet.homes[-1]
+        times_s.append(measures.first_answer_s(fleet, node, RESTAURANTS, point))
+        fleet.settle()
+    add("a newcomer: from `kdp run` to an answer", spread(times_s), at_most(times_s, 1, 1))
     add("its atlas", atlas_of(fleet, node))
-    for _ in range(100):
-        for query in (RESTAURANTS, NEAREST):
-            spot = scene.anywhere()
-            fleet.ask(node, query | {"near": {"lat": spot.lat, "lon": spot.lon}})
-    rss_mib = fleet.processes[node].memory_info().rss / MIB
-    add(
-        f"RSS after 200 queries all over the city, as {role_of(fleet.status(node))}",
-        f"{rss_mib:.1f} MiB",
-        verdict("≤ 65", rss_mib <= 65),
-    )
+
+    def add_rss(name, near):
+        for _ in range(100):
+            for query in (RESTAURANTS, NEAREST):
+                fleet.ask(node, query | {"near": msgspec.to_builtins(near())})
+        rss_mib, role = fleet.processes[node].memory_info().rss / MIB, role_of(fleet.status(node))
+        target = verdict("≤ 65", rss_mib <= 65)
+        add(f"RSS after 200 queries {name}, as {role}", f"{rss_mib:.1f} MiB", target)
+
+    add_rss("within 1 km of it", lambda: scene.step(point, scene.random.uniform(0, 1000)))
+    add_rss("more, all over the city", scene.anywhere)
     words = "query", "category=restaurant"
     times_s = [measures.timed(measures.command, home, *words)[0] for _ in range(args.samples)]
     add("`kdp query`, whole process", spread(times_s), at_most(times_s, 0.1))

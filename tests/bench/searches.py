@@ -1,8 +1,9 @@
 """Time each kind of search in a made-up city of 350,000 places, at a real node's socket.
 
-Each sample asks from another spot, and with another word where there is one. "New" is a query that
-the node has not seen, once it has served others of its kind; "again" repeats those queries. Times
-are median / 99th percentile. With --no-node, they are the search's own CPU time in this process.
+Each sample asks from another spot, and with another word where there is one. "First" is the first
+query of its kind, which opens the tiles. "New" is a query that the node has not seen, once it has
+served others of its kind, and is held to the target. "Again" repeats it. Times are median / 99th
+percentile, until the reply is parsed. With --no-node, they are the search's own CPU time here.
 """
 
 import tempfile
@@ -130,12 +131,12 @@ def at_socket(places, table):
             def ask(query):
                 body, began_at = msgspec.Raw(msgspec.json.encode(query)), time.perf_counter()
                 line.send("POST", "/v1/query", body)
-                line.receive()
+                msgspec.json.decode(line.receive())
                 return time.perf_counter() - began_at
 
             yield ask
             memory = psutil.Process(swarm.nodes[0]["pid"]).memory_info().rss / MIB
-            table.add("the node's RSS, as its own keeper", f"{memory:.0f} MiB", "", "")
+            table.add("the node's RSS, as its own keeper", f"{memory:.0f} MiB", "", "", "")
 
 
 @contextmanager
@@ -159,7 +160,7 @@ def in_process(places, table):
             tiled.add([place for _, place in near], square, fetched_at=len(tiled.tiles))
             cut_s += time.process_time() - began_at
     size = f"{len(tiled.tiles)} tiles, {sum(map(len, tiled.parts.values())) / MIB:.1f} MiB"
-    table.add("cutting", f"{cut_s:.1f} s", size, "")
+    table.add("cutting", f"{cut_s:.1f} s", size, "", "")
 
     def ask(body):
         query, began_at = msgspec.convert(body, Query), time.process_time()
@@ -178,17 +179,17 @@ def main():
     random = Random(args.seed)
     places = [make_place(number, random) for number in range(args.count)]
     with (
-        reporting(args, "search", "new", "again", "target, again") as (_, table),
+        reporting(args, "search", "first", "new", "again", "target") as (_, table),
         (in_process if args.no_node else at_socket)(places, table) as ask,
     ):
         for name, make in searches(places, random).items():
-            for _ in range(args.samples):
-                ask(make())
+            first_s, *_ = [ask(make()) for _ in range(args.samples)]
             new_s, again_s = [], []
             for query in (make() for _ in range(args.samples)):
                 new_s.append(ask(query))
                 again_s.append(ask(query))
-            table.add(name, spread(new_s), spread(again_s), at_most(again_s, 0.02))
+            first = f"{1000 * first_s:.0f} ms"
+            table.add(name, first, spread(new_s), spread(again_s), at_most(new_s, 0.02))
 
 
 if __name__ == "__main__":
