@@ -9,7 +9,8 @@ from kdpnode.tiles.lines import stubs_of
 from kdpnode.tiles.part import Columns, unpack
 from kdpnode.tiles.shelf import Shelf
 
-COLUMNS_BYTES = 24 << 20  # Enough to search 350,000 places by name.
+COLUMNS_BYTES = 10 << 20
+LASTING_BYTES = 22 << 20  # Enough to search 350,000 places by name.
 TEXT_BYTES = 512 << 10
 RESULTS_BYTES = 12 << 20
 
@@ -24,7 +25,10 @@ class PartCache:
     def __init__(self, read: Callable[[bytes], bytes]) -> None:
         self._read = read
         self._texts = Shelf(TEXT_BYTES)
-        self.lasting = Shelf(COLUMNS_BYTES)  # What depends on a part alone.
+        self._columns = Shelf(COLUMNS_BYTES)
+        # What is worked out from a part alone. A search of a whole city reads this of every part,
+        # so the bulkier columns must not push it out.
+        self.lasting = Shelf(LASTING_BYTES)
         self.results = Shelf(RESULTS_BYTES)  # What depends on a query too.
         self.hurried = False
 
@@ -40,7 +44,7 @@ class PartCache:
             raise Slow
 
     def columns(self, digest: bytes) -> Columns:
-        return self.lasting.get(digest) or self._open(digest)[0]
+        return self._columns.get(digest) or self._open(digest)[0]
 
     def stubs(self, digest: bytes, rows: Iterable[int] | None = None) -> list[bytes]:
         return stubs_of(self._texts.get(digest) or self._open(digest)[1], rows)
@@ -48,5 +52,5 @@ class PartCache:
     def _open(self, digest: bytes) -> tuple[Columns, bytes]:
         self.allow_slow_work()
         columns, text = unpack(self._read(digest))
-        self.lasting.put(digest, columns, columns.discs.nbytes + columns.properties.size_bytes)
+        self._columns.put(digest, columns, columns.discs.nbytes + columns.properties.size_bytes)
         return columns, self._texts.put(digest, text, len(text))

@@ -39,7 +39,7 @@ def within(pool: Pool, origin: Origin, centres_m: Floats, radius_m: float) -> Ra
 
 def current(pool: Pool, places: Indices) -> Indices:
     """Leave out the places that a newer tile has replaced."""
-    if len(places) and (gone := outdated(pool.tiles, pool.cache)):
+    if len(places) and (gone := outdated(pool, places)):
         kept = np.ones(pool.discs.shape[1], bool)
         for source, matches, start in zip(pool.sources, pool.matches, pool.starts, strict=False):
             if source in gone:

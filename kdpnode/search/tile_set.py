@@ -70,7 +70,11 @@ class TileSet:
         finding = find(finder)
         caveats: tuple[str, ...] = ()
         # With hours, a word that is spelt well may find only places that are closed.
-        if query.text and _empty(finding) and _empty(find(finder._replace(open_at=None))):
+        if (
+            query.text
+            and _empty(finding)
+            and (not query.open_at or _empty(find(finder._replace(open_at=None))))
+        ):
             cache.allow_slow_work()
             loose = finder._replace(selector=selector._replace(typos=True))
             if not _empty(loosely := find(loose)):

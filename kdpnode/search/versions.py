@@ -7,7 +7,7 @@ Unchanged copies are another matter, which `ranking` deals with.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -16,14 +16,17 @@ from numpy.typing import NDArray
 from kdpnode.geometry.features import Feature
 from kdpnode.geometry.grid import gap_m
 from kdpnode.geometry.shapes import touches
-from kdpnode.geometry.vectors import point_of
+from kdpnode.geometry.vectors import Indices, point_of
 from kdpnode.search.cache import PartCache
 from kdpnode.search.coverage import HeldTile
-from kdpnode.search.pool import Source, sources_in
+from kdpnode.search.pool import Pool, Source, sources_in
 from kdpnode.tiles.cut import TOLERANCE_DEG, widened
 from kdpnode.tiles.lines import feature_of, without_id
 
 _BUCKETS = 1 << 20
+_FEW_TILES, _FEW_PLACES = 16, 2000
+
+_Hashes: TypeAlias = NDArray[np.uint32]
 
 
 class _Outer(msgspec.Struct, gc=False):
@@ -44,28 +47,48 @@ def id_text(stub: bytes) -> str:
     return str(_decode_outer(stub + b"0}}").id)
 
 
-def outdated(tiles: Sequence[HeldTile], cache: PartCache) -> dict[Source, list[int]]:
-    """Return the rows to ignore. They do not depend on the query, which the new ones may fail."""
-    if len({tile.fetched_at for tile in tiles if tile.parts}) < 2:
+def outdated(pool: Pool, places: Indices) -> dict[Source, list[int]]:
+    """Return rows to ignore, at least those among these places.
+
+    They do not depend on the query, which the new ones may fail.
+    """
+    tiles, cache = pool.tiles, pool.cache
+    if len(tiles) < 2 or len({tile.fetched_at for tile in tiles if tile.parts}) < 2:
         return {}
-    key = tuple(tiles)
-    found: dict[Source, list[int]] | None = cache.results.get(key)
+    if len(tiles) > _FEW_TILES:
+        cache.allow_slow_work()
+        if len(places) <= _FEW_PLACES:  # So many tiles are seldom searched together twice.
+            return _outdated(tiles, cache, _names_of(pool, places))
+    found: dict[Source, list[int]] | None = cache.results.get(key := tuple(tiles))
     if found is None:
-        if len(tiles) > 16:
-            cache.allow_slow_work()
-        found = {}
-        groups = list(_namesakes(tiles, cache))
-        searched = set(sources_in(tiles)) if groups else set()
-        for copies in groups:
-            for old in _replaced(copies, searched, tiles, cache):
-                found.setdefault(old.source, []).append(old.row)
+        found = _outdated(tiles, cache, None)
         cache.results.put(key, found, 8 * len(tiles) + 200 * len(found))
     return found
 
 
-def _hashes(cache: PartCache, digest: bytes) -> NDArray[np.uint32]:
+def _outdated(
+    tiles: Sequence[HeldTile], cache: PartCache, among: _Hashes | None
+) -> dict[Source, list[int]]:
+    found: dict[Source, list[int]] = {}
+    groups = list(_namesakes(tiles, cache, among))
+    searched = set(sources_in(tiles)) if groups else set()
+    for copies in groups:
+        for old in _replaced(copies, searched, tiles, cache):
+            found.setdefault(old.source, []).append(old.row)
+    return found
+
+
+def _names_of(pool: Pool, places: Indices) -> _Hashes:
+    names = [
+        _hashes(pool.cache, pool.sources[source].digest)[0, pool.matches[source].rows[offset]]
+        for source, offset in zip(*pool.locate(places), strict=True)
+    ]
+    return np.array(names, np.uint32)
+
+
+def _hashes(cache: PartCache, digest: bytes) -> _Hashes:
     """Return two rows: a hash of what each place goes by, and one of the rest of it."""
-    hashes: NDArray[np.uint32] | None = cache.lasting.get((digest, "hashes"))
+    hashes: _Hashes | None = cache.lasting.get((digest, "hashes"))
     if hashes is None:
         cache.allow_slow_work()
         stubs, radii_m = cache.stubs(digest), cache.columns(digest).discs[3].tolist()
@@ -80,15 +103,19 @@ def _hashes(cache: PartCache, digest: bytes) -> NDArray[np.uint32]:
     return hashes
 
 
-def _namesakes(tiles: Sequence[HeldTile], cache: PartCache) -> Iterator[list[_Copy]]:
-    """Yield the groups of places that seem to have one id and differ."""
+def _namesakes(
+    tiles: Sequence[HeldTile], cache: PartCache, among: _Hashes | None
+) -> Iterator[list[_Copy]]:
+    """Yield the groups of places that seem to have one id and differ: all, or of these ids."""
     sources = [Source(number, digest) for number, t in enumerate(tiles) for digest in t.parts]
     hashes = [_hashes(cache, source.digest) for source in sources]
     names, contents = np.concatenate(hashes, axis=1)
-    ordered = np.sort(names)
-    repeated = np.zeros(_BUCKETS, bool)
-    repeated[ordered[1:][ordered[1:] == ordered[:-1]] % _BUCKETS] = True
-    places = repeated[names % _BUCKETS].nonzero()[0]
+    if among is None:
+        ordered = np.sort(names)
+        among = ordered[1:][ordered[1:] == ordered[:-1]]
+    sought = np.zeros(_BUCKETS, bool)
+    sought[among & (_BUCKETS - 1)] = True
+    places = sought.take(names & (_BUCKETS - 1)).nonzero()[0]
     if len(places) > 500:
         cache.allow_slow_work()
     starts = np.cumsum([0, *(each.shape[1] for each in hashes)])

@@ -6,6 +6,7 @@ that starts so, and "bar" any part of one.
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,9 @@ class _Column(NamedTuple):
         return (self.numbers.item(at) for at, _ in values_with(self.text, needle))
 
     def matching(self, term: Term, needles: tuple[bytes, ...]) -> list[int]:
-        found = [n for needle in needles if needle in self.text for n in self.containing(needle)]
+        found = []
+        if _stem(needles) in self.text:
+            found = [number for needle in needles for number in self.containing(needle)]
         if typo := term.typo:
             found += [
                 self.numbers.item(at)
@@ -41,6 +44,15 @@ class _Column(NamedTuple):
                 if typo.pattern.search(value.decode(errors="replace"))
             ]
         return found
+
+
+@lru_cache(maxsize=256)
+def _stem(needles: tuple[bytes, ...]) -> bytes:
+    """Return what all the needles have in them, so that one search rules most parts out."""
+    if len(needles) == 1:
+        return needles[0]
+    stem = min((needle.strip(b" _") for needle in needles), key=len, default=b"")
+    return stem if all(stem in needle for needle in needles) else b""
 
 
 class Vocabulary(NamedTuple):

@@ -43,7 +43,11 @@ def test_answers_equal_a_brute_force_search(small_tiles, centre, ids):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_changes_between_fetches_never_double_a_place_or_lose_an_unchanged_one(small_tiles, seed):
+def test_changes_between_fetches_never_double_a_place_or_lose_an_unchanged_one(
+    small_tiles, seed, monkeypatch
+):
+    # Among many tiles, only the places that were found are looked up.
+    monkeypatch.setattr("kdpnode.search.versions._FEW_TILES", 1000 if seed % 2 else 0)
     random, tiled = Random(seed), Tiled()
     places = {place.id: place for place in any_places(random, CORNER, "unique")}
     newest, changed = {}, set()
