@@ -44,7 +44,7 @@ def layer_summary(layer: LayerStatus) -> str:
 
 def left_out_summary(layer: LayerStatus) -> str:
     count = f"{layer.left_out:,} malformed feature{' is' if layer.left_out == 1 else 's are'}"
-    examples = "; ".join(layer.left_out_examples[:3])
+    examples = "; ".join(dict.fromkeys(layer.left_out_examples[:3]))  # Each square may name it.
     return f"{layer_name(layer)}: {count} left out" + (f", such as {examples}" if examples else "")
 
 
