@@ -60,10 +60,13 @@ class KeptLayer:
         for square, rank, until in squares:
             old = self.wants.get(square)
             new = (min(rank, old[0]), max(until, old[1])) if old else (rank, until)
-            fits = square.level >= self.source.asked_level and self._region.holds(square)
-            if new != old and fits and (old or len(self.wants) < MAX_WANTED):
+            if new != old and (old or self._has_room_for(square)):
                 self.wants[square], changed = new, True
         return changed
+
+    def _has_room_for(self, square: Square) -> bool:
+        fits = square.level >= self.source.asked_level and self._region.holds(square)
+        return fits and len(self.wants) < MAX_WANTED
 
     def wanted(self) -> Wanted:
         return Wanted(self.source.name, tuple((s, *want) for s, want in sorted(self.wants.items())))
