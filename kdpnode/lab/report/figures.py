@@ -121,8 +121,9 @@ def _risks(scored: list[tuple[str, Score]], users: int) -> Figure:
 
 
 def _sweep(results: Results) -> Figure:
-    """The first swept setting runs along the axis. The rest make one line each."""
-    along, *rest = results.swept
+    """The setting with most values runs along the axis. The rest make one line each."""
+    values = [system.settings.values() for system in results.systems]
+    along, *rest = sorted(results.swept, key=lambda n: -len({v[n] for v in values if n in v}))
     lines: dict[str, dict[float, tuple[SystemResult, Score]]] = {}
     for system in results.systems:
         if system.score and (value := system.settings.values().get(along)) is not None:
