@@ -167,6 +167,8 @@ class Peers:
             (await self.connect(contact)).send(0, notice)
 
     async def connect(self, contact: Contact) -> Link:
+        # A node that is being stopped must not take its peers for dead, and act on that.
+        await trio.lowlevel.checkpoint_if_cancelled()
         if link := self.link(self._seed_ids.get(contact, contact.id)):
             return link
         if trio.current_time() < self._paused_until:

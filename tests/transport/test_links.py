@@ -112,3 +112,12 @@ async def test_a_slow_peer_that_answers_heartbeats_loses_only_the_call(network, 
             await node.peers.call(peer.contact, Describe("place"), Ok)
         nursery.cancel_scope.cancel()
     assert node.peers.link(peer.id)
+
+
+async def test_a_cancelled_call_does_not_report_its_peer_unreachable(network, node):
+    """A head that was being stopped would drop the member, and wake parts that had ended."""
+    node.peers.pause(60, "no dial may start")
+    with trio.CancelScope() as scope:
+        scope.cancel()
+        await node.peers.call(Contact(bytes(16), network.unused_address()), Heartbeat(), Ok)
+    assert scope.cancelled_caught
