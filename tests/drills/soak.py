@@ -4,6 +4,9 @@ Half of the nodes are never restarted, and the figures are their median (largest
 anonymous and resident, so a page counts the same before and after a fork has copied it. Growth is
 that from the middle third of the run to the last. A first turn as head or keeper adds memory once,
 so each node is judged among those with the same past roles, unless it gained one in that time.
+
+A node that moves opens more of its tiles, and so fills the bounded caches of its searches. With
+`--warm` they start full, so that what still grows is a leak.
 """
 
 import signal
@@ -106,6 +109,7 @@ def main():
     parser.add_argument("--queries", type=float, default=4, help="a second")
     parser.add_argument("--moves", type=float, default=2, help="a second")
     parser.add_argument("--churn", type=float, default=0.4, help="stops and restarts a second")
+    parser.add_argument("--warm", action="store_true", help="search the whole atlas first")
     args = parser.parse_args()
     args.limit_s = args.limit_s or round(60 * args.minutes + 600)
     with (
@@ -116,6 +120,8 @@ def main():
         rates = {soak.query: args.queries, soak.move: args.moves, soak.churn: args.churn}
         for query in QUERIES:
             fleet.ask_all(query)
+            if args.warm:
+                fleet.ask_all({"filter": query["filter"], "within_m": 50_000})
         for _ in range(SAMPLES):
             soak.run_for(60 * args.minutes / SAMPLES, rates)
             gauges = soak.gauges()
