@@ -18,6 +18,7 @@ class Catalogue:
         self.version = 0  # Rises with each change.
         self._tiles: dict[Square, Manifest] = {}
         self._inside: Counter[Square] = Counter()  # How many tiles each square holds or is.
+        self._listed: dict[Square, list[Manifest]] = {}  # The tiles in a square, until they change.
         self._last_holes: tuple[int, Disc | None, list[Square]] = 0, None, []
 
     def __iter__(self) -> Iterator[Manifest]:
@@ -36,15 +37,17 @@ class Catalogue:
 
     def touching(self, square: Square) -> list[Manifest]:
         if square in self._inside:
-            return self._within(square)
+            return list(self._within(square))
         over = self.over(square)
         return [over] if over else []
 
     def _within(self, square: Square) -> list[Manifest]:
         if manifest := self._tiles.get(square):
             return [manifest]
-        inside = filter(self._inside.__contains__, square.children())
-        return list(chain.from_iterable(map(self._within, inside)))
+        if square not in self._listed:
+            inside = filter(self._inside.__contains__, square.children())
+            self._listed[square] = list(chain.from_iterable(map(self._within, inside)))
+        return self._listed[square]
 
     def holes(self, square: Square) -> list[Square]:
         """Return the parts of `square` that no tile covers."""
@@ -72,18 +75,21 @@ class Catalogue:
         for old in self.touching(manifest.square):
             self.discard(old)
         self._tiles[manifest.square] = manifest
-        self.version += 1
-        self._inside.update(manifest.square.ancestors(REGION_LEVEL))
+        self._count(manifest.square, +1)
         return True
 
     def discard(self, manifest: Manifest) -> None:
         if manifest in self:
             del self._tiles[manifest.square]
-            self.version += 1
-            for square in manifest.square.ancestors(REGION_LEVEL):
-                self._inside[square] -= 1
-                if not self._inside[square]:
-                    del self._inside[square]
+            self._count(manifest.square, -1)
+
+    def _count(self, tile: Square, change: int) -> None:
+        self.version += 1
+        for square in tile.ancestors(REGION_LEVEL):
+            self._listed.pop(square, None)
+            self._inside[square] += change
+            if not self._inside[square]:
+                del self._inside[square]
 
 
 def catalogues(is_ahead: Callable[[float], bool]) -> defaultdict[bytes, Catalogue]:

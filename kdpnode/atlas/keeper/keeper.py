@@ -190,7 +190,8 @@ class Keeper:
             raise Declined("this peer has nothing of that region for the sender")
         region = self._kept(want, borrowed=want.borrowed)
         region.subscribe(sender.id, want)
-        self._start(region)
+        if region.key not in self._refreshers:  # Else the other subscribers have nothing to hear.
+            self._start(region)
 
     def _on_handover(self, sender: Credential, request: Handover) -> None:
         region = self._kept(request)

@@ -33,6 +33,7 @@ class Region:
         self.progress_at = trio.current_time()  # When a tile last came, or the turn last moved.
         self.alarm = Alarm()  # Rung whenever there may be work.
         self.copying = trio.Lock()
+        self._renewed: object = None  # The layers as they were when wants were last renewed.
 
     def keepers(self) -> list[bytes]:
         """Return their ids, in order, as this node knows them. A borrowed keeper works alone."""
@@ -91,13 +92,18 @@ class Region:
         )
         self.context.publisher.add(subscriber, self.tiles(), want.known)
         self.subscribers[subscriber] = want
-        self.renew_wants()
+        self._want(() if want.as_keeper else want.layers, renewing=True)
         self.alarm.ring()
 
     def renew_wants(self) -> None:
         """Make the squares of every head that is subscribed last for some periods more."""
-        for want in self.subscribers.values():
-            self._want(() if want.as_keeper else want.layers, renewing=True)
+        now, periods = self.context.peers.now(), self.context.timing.linger_periods
+        # A want ends at a whole period, and a region may have thousands of heads.
+        state = [(v, v.end_of_want(now, periods), len(v.wants)) for v in self.layers.values()]
+        if state != self._renewed:
+            self._renewed = state
+            for want in self.subscribers.values():
+                self._want(() if want.as_keeper else want.layers, renewing=True)
 
     def _want(self, layers: Iterable[Wanted], *, renewing: bool) -> None:
         now, periods = self.context.peers.now(), self.context.timing.linger_periods
