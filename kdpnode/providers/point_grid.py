@@ -1,7 +1,7 @@
 """The fixed grid of points at which a point service is asked, the same for every network."""
 
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, floor
 
 from kdpnode.geometry.grid import Square
 from kdpnode.geometry.sphere import Box, Point
@@ -9,7 +9,8 @@ from kdpnode.wire.limits import REGION_LEVEL
 
 STEPS_PER_DEGREE = 20  # 0.05°, or 5.6 km from south to north.
 # For one region. Open-Meteo allows an address 10,000, and one keeper may serve several regions.
-MAX_DAILY_CALLS = 2_400
+MAX_DAILY_CALLS = 2_900  # In any 24 hours.
+_EARLIEST_SHARE = 0.94  # Of its period, before which no point is asked for again.
 MAX_SHARED_PERIOD_S = 12 * 3600  # Leaving calls to a neighbour stretches a period no further.
 
 
@@ -41,8 +42,15 @@ def min_period_s(boxes: Sequence[Box]) -> float:
     region = Square.at(Point(boxes[0].south, boxes[0].west), REGION_LEVEL).box
     across = any(box.west == region.west or box.east == region.east for box in boxes)
     along = any(box.south == region.south or box.north == region.north for box in boxes)
-    alone_s = 86_400 * sum(map(count_points, boxes)) / MAX_DAILY_CALLS
-    return max(alone_s, min(alone_s * (1 + across) * (1 + along), MAX_SHARED_PERIOD_S))
+    calls = sum(map(count_points, boxes))
+    shared_s = _period_s(calls * (1 + across) * (1 + along))
+    return max(_period_s(calls), min(shared_s, MAX_SHARED_PERIOD_S))
+
+
+def _period_s(calls: int) -> float:
+    """A round comes all at once, so a day has room only for whole ones."""
+    rounds = MAX_DAILY_CALLS / max(calls, 1)
+    return 86_400 / (floor(rounds) or rounds) / _EARLIEST_SHARE
 
 
 def _steps(box: Box) -> tuple[range, range]:

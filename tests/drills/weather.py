@@ -2,10 +2,11 @@
 
 python -m tests.drills.weather [--nodes 200] [-k 20] [--hours 0.1] [--devices FILE]
 
-It counts a day's calls only if it runs for longer than one refresh takes: some hours in a city.
+To count a whole day's calls, give --hours 25, and few nodes.
 """
 
 import argparse
+from bisect import bisect
 from collections import defaultdict
 from contextlib import contextmanager
 from functools import partial
@@ -95,8 +96,10 @@ def main():
     )
     print(f"{len(calls):,} calls for {len(times)} grid points.")
     if gaps_s:
-        daily = len(times) * 86_400 / fmean(gaps_s)
-        print(f"Each is asked every {fmean(gaps_s) / 60:.0f} min: {daily:,.0f} calls a day.")
+        at = [time for time, _, _ in calls]
+        most = max(bisect(at, start + 86_400) - index for index, start in enumerate(at))
+        print(f"Each is asked every {fmean(gaps_s) / 60:.0f} min. The busiest day has {most:,}.")
+        assert most < 3000
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from kdpnode.atlas.timing import AtlasTiming
 from kdpnode.cli.weather import print_weather
 from kdpnode.errors import ProviderFailed
 from kdpnode.geometry.grid import Square, squares_under
@@ -47,8 +48,10 @@ def test_a_city_stays_under_3000_calls_a_day_even_across_regions(centre):
     regions = defaultdict(list)
     for square in squares_under(Disc(centre, 45_000), 13):
         regions[square.ancestor(REGION_LEVEL)].append(square.box)
+    share = AtlasTiming().refresh_share
     daily = [
-        sum(map(count_points, each)) * 86_400 / min_period_s(each) for each in regions.values()
+        sum(map(count_points, each)) * (1 + 86_400 // (share * min_period_s(each)))
+        for each in regions.values()
     ]
     assert 2000 < sum(daily) < 3000
 
