@@ -2,12 +2,32 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from math import inf
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, TypeVarTuple
 
 import trio
 
 T = TypeVar("T")
 R = TypeVar("R")
+Args = TypeVarTuple("Args")
+
+
+class Background:
+    """Owns the tasks that handlers start. A handler can still run as its node stops."""
+
+    def __init__(self) -> None:
+        self._nursery: trio.Nursery | None = None
+
+    async def run(self, *, task_status: trio.TaskStatus[None]) -> None:
+        async with trio.open_nursery() as self._nursery:
+            try:
+                task_status.started()
+                await trio.sleep_forever()
+            finally:
+                self._nursery = None
+
+    def start_soon(self, task: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
+        if self._nursery:
+            self._nursery.start_soon(task, *args)
 
 
 class Alarm:

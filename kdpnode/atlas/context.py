@@ -12,7 +12,7 @@ from kdpnode.atlas.timing import AtlasTiming
 from kdpnode.identity.charter import Charter
 from kdpnode.overlay.keys import clockwise
 from kdpnode.overlay.ring import Ring
-from kdpnode.tasks import Offload
+from kdpnode.tasks import Background, Offload
 from kdpnode.transport.peers import Peers
 from kdpnode.wire.limits import KEEPERS
 from kdpnode.wire.rings import Member, View
@@ -28,6 +28,7 @@ class AtlasContext:
     accusations: Accusations
     publisher: Publisher
     subscriptions: Subscriptions
+    background: Background
     offload: Offload
     timing: AtlasTiming
     counters: Counter[str]

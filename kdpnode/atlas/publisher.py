@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NoReturn
 
 import trio
 
 from kdpnode.atlas.signatures import Signatures
 from kdpnode.atlas.timing import AtlasTiming
 from kdpnode.identity.certificates import Credential
-from kdpnode.tasks import Alarm
+from kdpnode.tasks import Alarm, Background
 from kdpnode.transport.channel import CallFailed, Declined
 from kdpnode.transport.peers import Peers
 from kdpnode.wire.limits import FINGERPRINT_BYTES, MAX_OFFERED
@@ -42,7 +41,10 @@ class Subscriber:
 
 
 class Publisher:
-    def __init__(self, peers: Peers, signatures: Signatures, timing: AtlasTiming) -> None:
+    def __init__(
+        self, peers: Peers, signatures: Signatures, timing: AtlasTiming, background: Background
+    ) -> None:
+        self._background = background
         self._peers = peers
         self._signatures = signatures
         self._timing = timing
@@ -50,12 +52,6 @@ class Publisher:
         self._offers = trio.Semaphore(OFFERS_AT_ONCE)
         peers.handle(Renew, self._on_renew)
         peers.on_lost.append(self._on_lost)
-
-    async def run(self, *, task_status: trio.TaskStatus[None]) -> NoReturn:
-        async with trio.open_nursery() as self._nursery:
-            task_status.started()
-            await trio.sleep_forever()
-        raise AssertionError
 
     def add(self, new: Subscriber, held: Iterable[Manifest], known: bytes) -> None:
         """Start with those of `held` that it lacks. It replaces one with the same number."""
@@ -68,11 +64,11 @@ class Publisher:
         had = {known[at : at + FINGERPRINT_BYTES] for at in range(0, len(known), FINGERPRINT_BYTES)}
         new.tell(manifest for manifest in held if manifest.fingerprint not in had)
         self._extend(new)
-        self._nursery.start_soon(self._serve, new)
+        self._background.start_soon(self._serve, new)
 
     def end(self, subscriber: Subscriber) -> None:
         if self._remove(subscriber):
-            self._nursery.start_soon(self._say_ended, subscriber)
+            self._background.start_soon(self._say_ended, subscriber)
 
     async def _say_ended(self, subscriber: Subscriber) -> None:
         with suppress(CallFailed):

@@ -32,6 +32,7 @@ from kdpnode.privacy.mechanism import MechanismContext
 from kdpnode.privacy.rules import CohortRules, crowd
 from kdpnode.privacy.stand_ins import StandIns
 from kdpnode.schema import AtlasStatus, Query
+from kdpnode.tasks import Background
 
 T = TypeVar("T")
 
@@ -59,14 +60,16 @@ class Cohort:
         signatures = Signatures(
             context.identity, peers, lambda id: id in charter().revoked or id in accusations.barred
         )
+        background = Background()
         self.shared = shared = AtlasContext(
             peers=peers,
             cohort=self.ring,
             charter=charter,
             signatures=signatures,
             accusations=accusations,
-            publisher=Publisher(peers, signatures, timing),
+            publisher=Publisher(peers, signatures, timing, background),
             subscriptions=Subscriptions(peers, signatures, timing),
+            background=background,
             offload=context.offload,
             timing=timing,
             counters=context.counters,
@@ -86,7 +89,7 @@ class Cohort:
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
-            for service in (self.shared.publisher, self.keeper, self.distributor):
+            for service in (self.shared.background, self.keeper):
                 await nursery.start(service.run)
             for part in (self.ring, self.crowd, self.group, self.atlas):
                 nursery.start_soon(part.run)

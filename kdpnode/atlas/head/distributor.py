@@ -5,9 +5,7 @@ It holds manifests, and no tile. Its successor therefore has nothing to fetch.
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple, NoReturn
-
-import trio
+from typing import NamedTuple
 
 from kdpnode.atlas.catalogue import touches
 from kdpnode.atlas.context import AtlasContext
@@ -51,12 +49,6 @@ class Distributor:
         context.peers.handle(Subscribe, self._on_subscribe)
         context.peers.handle(GetThroughHead, self._on_get)
 
-    async def run(self, *, task_status: trio.TaskStatus[None]) -> NoReturn:
-        async with trio.open_nursery() as self._nursery:
-            task_status.started()
-            await trio.sleep_forever()
-        raise AssertionError
-
     def layers(self) -> dict[Source, float]:
         """Return the charter's layers and the members' own, each with its greatest distance."""
         charter = self._context.charter()
@@ -91,7 +83,7 @@ class Distributor:
         for key, wanted in wants.items():
             if key not in self.supplies:
                 self.supplies[key] = Supply(self._context, *key, self._pass_on)
-                self._nursery.start_soon(self.supplies[key].run)
+                self._context.background.start_soon(self.supplies[key].run)
             self.supplies[key].want(wanted)
 
     def cohort_changed(self) -> None:

@@ -40,15 +40,13 @@ class Keeper:
         context.peers.handle(GetFromKeeper, lambda _, request: chunk_from(store, request.span))
 
     async def run(self, *, task_status: trio.TaskStatus[None]) -> NoReturn:
-        async with trio.open_nursery() as self._nursery:
-            self.charter_changed()
-            if self._context.cohort.state.me.willing:
-                self._nursery.start_soon(self._resign_while_disk_fails)
-            task_status.started()
-            while True:
-                await self._clean()
-                await trio.sleep(self._context.timing.scrub_s)
-        raise AssertionError
+        self.charter_changed()
+        if self._context.cohort.state.me.willing:
+            self._context.background.start_soon(self._resign_while_disk_fails)
+        task_status.started()
+        while True:
+            await self._clean()
+            await trio.sleep(self._context.timing.scrub_s)
 
     async def _resign_while_disk_fails(self) -> NoReturn:
         """It could neither fetch nor witness, and the other keepers would wait for it."""
@@ -107,7 +105,7 @@ class Keeper:
             elif refresher := self._refreshers.pop(key, None):
                 refresher.life.cancel()
                 region.dismiss()
-                self._nursery.start_soon(self._hand_over, region)
+                self._context.background.start_soon(self._hand_over, region)
 
     async def _hand_over(self, region: Region) -> None:
         """A split, or several newcomers, can replace all of a region's keepers at once."""
@@ -130,7 +128,7 @@ class Keeper:
         if region.key not in self._refreshers:
             region.successors = set()
             self._refreshers[region.key] = refresher = Refresher(region, self._fetcher)
-            self._nursery.start_soon(refresher.run)
+            self._context.background.start_soon(refresher.run)
 
     def _region(self, provider: str, square: Square) -> Region:
         region = Region(self._context, self.store, provider, square)
