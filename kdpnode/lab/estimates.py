@@ -6,7 +6,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
-from scipy.special import bdtr, stdtrit
+from scipy.special import bdtr, ndtri, stdtrit
 
 CONFIDENCE = 0.95
 
@@ -56,6 +56,14 @@ def median_of(samples: Samples) -> Estimate:
     tails = bdtr(np.arange(count), count, 0.5)
     cut = max(0, int((tails < (1 - CONFIDENCE) / 2).sum()) - 1)
     return _rounded(Estimate, float(np.median(ordered)), ordered[cut], ordered[-1 - cut], count)
+
+
+def auc_of(higher: NDArray[np.float64], lower: NDArray[np.float64]) -> Chance:
+    """Return how often one of `higher` beats one of `lower`. Both samples widen the interval."""
+    wins = (np.sign(higher[:, None] - lower) + 1) / 2
+    variance = sum(np.var(means) / len(means) for means in (wins.mean(axis=0), wins.mean(axis=1)))
+    auc, half = wins.mean(), ndtri((1 + CONFIDENCE) / 2) * variance**0.5
+    return _rounded(Chance, auc, max(0.0, auc - half), min(1.0, auc + half), len(higher))
 
 
 def across_seeds(runs: Sequence[E]) -> E:

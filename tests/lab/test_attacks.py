@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import trio
 
 from kdpnode.geometry.grid import squares_under
 from kdpnode.geometry.sphere import Disc, Point
@@ -9,6 +10,7 @@ from kdpnode.lab.attacks.membership import rankings
 from kdpnode.lab.data import walks
 from kdpnode.lab.data.datasets import load
 from kdpnode.lab.experiments import homes, shifts, tracks
+from kdpnode.lab.experiments.stage import Stage
 from kdpnode.lab.settings import Settings
 from kdpnode.privacy.anchor import Anchors
 from kdpnode.privacy.rules import PlaceRules
@@ -20,10 +22,17 @@ def no_tick():
     pass
 
 
-def test_the_attackers_name_who_fetches_when_asked_and_not_the_defaults_asker():
+def test_the_attackers_name_who_fetches_when_asked_and_not_the_defaults_asker(monkeypatch):
     people = load("synthetic", users=16, hours=5, seed=2, always_on=True)
     people.online[:] = np.random.default_rng(0).random(people.online.shape) < 0.8
     people.arrived[:] = False
+    answered_at = {}
+
+    async def ask(stage, user, session, marks, real=Stage.ask):
+        await real(stage, user, session, marks)
+        answered_at[session] = trio.current_time()
+
+    monkeypatch.setattr(Stage, "ask", ask)
     found = shifts.run(people, SETTINGS, 2, no_tick).shifts
     assert found.queries and (found.failed_queries, found.wrong_answers) == (0, 0)
     assert len(found.exposures) == 8
@@ -32,6 +41,13 @@ def test_the_attackers_name_who_fetches_when_asked_and_not_the_defaults_asker():
             assert each.chance.value < each.blind.value + 0.05
         else:
             assert each.last_chance.value > 0.6
+
+    async def ask_nothing(stage, user, session, marks):
+        await trio.sleep_until(answered_at[session])  # A round lasts until its last answer.
+
+    monkeypatch.setattr(Stage, "ask", ask_nothing)
+    unasked = shifts.run(people, SETTINGS, 2, no_tick).shifts
+    assert (unasked.queries, unasked.exposures) == (0, found.exposures)
 
 
 @pytest.mark.parametrize("leaky", [False, True])

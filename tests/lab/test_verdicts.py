@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 
 from kdpnode.lab.claims import judge
-from kdpnode.lab.estimates import Chance, Estimate, below, chance_of, mean_of, median_of
+from kdpnode.lab.estimates import Chance, Estimate, auc_of, below, chance_of, mean_of, median_of
 from kdpnode.lab.results import Exposure, Home, Results, RingCounts, Shifts
 from kdpnode.lab.runs.pooling import pooled
 from kdpnode.lab.settings import Settings
@@ -15,6 +16,8 @@ def test_intervals():
     median = median_of(range(1, 101))
     assert (median.low, median.high) == (40, 61)
     assert below(mean_of([1]), 2) is None
+    auc = auc_of(np.ones(40), np.array([0.0] * 4 + [1.0] * 36))  # Only the outsiders vary.
+    assert (auc.low, auc.value, auc.high) == pytest.approx((0.5035, 0.55, 0.5965), abs=1e-4)
 
 
 def verdicts(hours=48, **findings):

@@ -6,7 +6,6 @@ An hour is `ROUND_S`, and a layer's freshness shrinks with it.
 from collections.abc import Callable
 from math import ceil
 
-import numpy as np
 import trio
 from msgspec.structs import replace
 
@@ -17,7 +16,7 @@ from kdpnode.identity.layers import Layer, default_layer
 from kdpnode.lab.attacks.membership import rankings
 from kdpnode.lab.data.datasets import Population
 from kdpnode.lab.data.hourly import HOUR_S
-from kdpnode.lab.estimates import chance_of
+from kdpnode.lab.estimates import auc_of, chance_of
 from kdpnode.lab.experiments.stage import staged
 from kdpnode.lab.results import Findings, Membership
 from kdpnode.lab.settings import Settings
@@ -52,9 +51,8 @@ def run(
             margin_m=margin_m(settings.privacy_radius_m),
             fresh_hours=ceil(layer.fresh_s / HOUR_S),
         )
-        leads = [score[:members, None] - score[members:] for score in scores]
-        aucs = [chance_of((np.sign(lead).mean(axis=1) + 1) / 2) for lead in leads]
-        exposed = [chance_of(np.all(lead > 0, axis=1).astype(float)) for lead in leads]
+        aucs = [auc_of(score[:members], score[members:]) for score in scores]
+        exposed = [chance_of(1.0 * (score[:members] > score[members:].max())) for score in scores]
         found.append(
             Membership(
                 layer=kind,

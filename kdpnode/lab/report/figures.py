@@ -195,12 +195,15 @@ def _shifts(shifts: Shifts) -> Figure:
                 capsize=2,
                 label=text * (axes is panels[0]),
             )
-        blind, name = shown[0].blind.value, "blind guess" * (axes is panels[0])
-        axes.axvline(blind, label=name, **_GUIDE)
+        blind = next(
+            e.blind for e in shifts.exposures if (e.habit, e.variant) == (habit, "default")
+        )
+        name = "blind guess" * (axes is panels[0])
+        axes.axvline(blind.value, label=name, **_GUIDE)
         _rows(axes, [each.attacker for each in shown], 16)
         axes.set_title(f"Asking {habit}")
     # An attacker can do worse than a blind guess, so the axis must reach 0.
-    linear = 10 ** ceil(log10(blind))
+    linear = 10 ** ceil(log10(blind.value))
     axes.set_xscale("symlog", linthresh=linear)
     axes.set_xlim(-0.15 * linear, 1.5)
     axes.xaxis.set_major_formatter(_PLAIN)
