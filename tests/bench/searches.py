@@ -22,7 +22,7 @@ from kdpnode.geometry.grid import squares_under
 from kdpnode.geometry.shapes import bounding_box
 from kdpnode.geometry.sphere import Disc, travel
 from kdpnode.schema import Query
-from tests.support.command import MIB, at_most, options, reporting, spread
+from tests.support.command import MIB, at_most, options, reporting, spread, verdict
 from tests.support.fleet import Line
 from tests.support.swarm import running_swarm
 from tests.support.tiled import Tiled
@@ -126,6 +126,10 @@ def at_socket(places, table):
             with swarm.client(0) as client:
                 while client.atlas().layers[0].state != "complete":
                     time.sleep(1)
+            node = psutil.Process(swarm.nodes[0]["pid"])
+            cpu_s = sum(node.cpu_times()[:2])
+            target = verdict("< 10 s", cpu_s < 10)
+            table.add("the node's CPU to take them in", f"{cpu_s:.1f} s", "", "", target)
             line = Line(swarm.nodes[0]["socket"])
 
             def ask(query):
@@ -135,8 +139,14 @@ def at_socket(places, table):
                 return time.perf_counter() - began_at
 
             yield ask
-            memory = psutil.Process(swarm.nodes[0]["pid"]).memory_info().rss / MIB
-            table.add("the node's RSS, as its own keeper", f"{memory:.0f} MiB", "", "", "")
+            memory = node.memory_info().rss / MIB
+            table.add(
+                "the node's RSS, as its own keeper",
+                f"{memory:.0f} MiB",
+                "",
+                "",
+                verdict("< 150 MiB", memory < 150),
+            )
 
 
 @contextmanager

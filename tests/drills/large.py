@@ -111,7 +111,8 @@ def main():
 
         small = fleet.enrol(INLAND)
         home = fleet.homes[small]
-        save(home.settings_file, Settings(atlas_budget=4 << 20))
+        # Metered, or it might become a keeper and copy the whole region.
+        save(home.settings_file, Settings(atlas_budget=4 << 20, metered=True))
         fleet.run(small, INLAND)
         wait_for(lambda: layer_of(fleet, small)["state"] == "cut-short", 120)
         received = fleet.total("tile_bytes_received_total")

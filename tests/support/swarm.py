@@ -51,7 +51,7 @@ def running_swarm(folder, *options):
     """Run `kdp swarm up --dir folder *options`. The end also stops nodes that `kdp run` revived."""
     folder = Path(folder)
     try:
-        yield Swarm(folder, kdp("swarm", "up", "--dir", folder, *options))
+        yield Swarm(folder, kdp("swarm", "up", "--dir", folder, *options, timeout_s=600))
     finally:
         if (folder / "swarm-plan.json").exists():
             kdp("swarm", "down", "--dir", folder)
