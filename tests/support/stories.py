@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 from msgspec.structs import asdict
 
+from kdpnode.atlas.layers import centre_for
 from kdpnode.geometry.sphere import Point
 from kdpnode.privacy.stand_ins import rounded
 from tests.support.fleet import RESTAURANTS, Refused
@@ -40,9 +41,8 @@ def check_cohort_probes(fleet):
                 "a member has the group"
             )
             probes = fleet.ask(node, EXPLAINED)["receipt"]["probes"]
-            assert _spots(probes) <= _spots([statuses[node]["anchor"]]), (
-                "it explains another's disc"
-            )
+            centre = asdict(centre_for(Point(**statuses[node]["anchor"])))
+            assert _spots(probes) == _spots([centre]), "it explains another's disc"
     return stand_ins
 
 
