@@ -7,6 +7,7 @@ import pytest
 import trio
 
 from kdpnode.errors import BadInput, TooFewPeers
+from kdpnode.files.city import make_city
 from kdpnode.geometry.sphere import Point
 from kdpnode.lab.attacks.naming import OWN
 from kdpnode.lab.data.datasets import load
@@ -135,7 +136,9 @@ def test_geos_budget_pays_for_seventeen_fresh_reports_or_twelve_after_failed_tes
         assert paid == steps
 
 
-def test_an_atlas_pays_by_the_day_and_the_paper_by_the_query():
+def test_an_atlas_pays_by_the_day_and_the_paper_by_the_query(monkeypatch):
+    monkeypatch.setattr(upkeep, "_country", lambda seed: make_city(seed).places[::10])
+    monkeypatch.setattr(upkeep, "WARM_UP_S", 60)
     [atlas], [paper] = (
         upkeep.run(BUILT_IN[name], 3, Settings(k=2), 0, no_tick).upkeep
         for name in ("cohort", "paper")

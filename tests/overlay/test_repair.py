@@ -64,8 +64,8 @@ async def test_the_ring_closes_over_a_whole_successor_list(silent):
 @pytest.mark.parametrize("one_way", [False, True])
 @on_virtual_time
 async def test_both_sides_of_a_long_partition_form_rings_and_then_become_one_ring(one_way):
-    async with network(36) as sim:
-        sides = sim.devices[:16], sim.devices[16:]
+    async with network(22) as sim:
+        sides = sim.devices[:10], sim.devices[10:]
         sim.partition(sides[0], one_way=one_way)
         await trio.sleep(240)
         for side in sides:

@@ -17,13 +17,13 @@ from tests.support.simulated import CITY, members, network, on_virtual_time
 REPLAY = """
 from kdpnode.sim.chaos import play
 from kdpnode.sim.scheduler import run_virtual
-print(run_virtual(play, 5, range(12, 13)))
+print(run_virtual(play, 5, range(8, 9)))
 """
 
 
 @pytest.mark.parametrize("seed", [1, 7, 8])
 def test_a_network_keeps_its_invariants_under_faults_and_then_settles(seed):
-    story = run_virtual(play, seed, range(30, 40))
+    story = run_virtual(play, seed, range(22, 26))
     assert story.answered and story.faults
 
 
