@@ -2,8 +2,8 @@
 
 The provider answers at once, and has few places, since bytes of tiles do not depend on the
 network's size. Moves and joins are measured with a delay of 50 ms a link, in round trips of 100 ms.
-Their messages are all that the network sends until it is quiet again, less its idle rate. Figures
-are mean (largest).
+Their messages are all that the network sends until it is quiet again, less its idle rate, which at
+10,000 nodes varies by more than they add. Figures are mean (largest).
 """
 
 import sys
