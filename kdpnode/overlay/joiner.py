@@ -23,6 +23,7 @@ from kdpnode.wire.rings import Describe, Find, Found, Join, View
 
 PATIENCE_S = 1.0  # How long a newcomer looks for a ring, or for a head with followers.
 LAST_RESORT_S = 30.0  # After this, a head without followers will do in any case.
+STALE_S = 2.0  # After a search this long, the head is asked again before it is shown an anchor.
 MAX_ATTEMPTS = 9  # Contacts tried for one step of a walk.
 
 
@@ -48,13 +49,15 @@ class Joiner:
         state, began_at = self._state, trio.current_time()
         for delay_s in backoff(0.02, 1.0):
             contacts = self._peers.likeliest_first([*state.hints, *self._peers.book.everyone()])
-            key, search = state.me.key, _Search()
+            key, search, asked_at = state.me.key, _Search(), trio.current_time()
             owner = await self._owner(key, contacts, search)
             await checkpoint_if_cancelled()
             spent_s = trio.current_time() - began_at
             if owner is None and (last := search.unwitnessed):
                 only = search.leading <= {last.head.id}
                 owner = last if only or spent_s > LAST_RESORT_S else None
+            if owner and trio.current_time() > asked_at + STALE_S:
+                owner = await self._still_headed(owner.head)
             if owner and owner.owns(state.me.key) and (view := await self._enter(owner.head)):
                 return view
             if not search.ring_seen and (not contacts or spent_s > PATIENCE_S):
@@ -64,6 +67,13 @@ class Joiner:
                 return replace(view, members=state.rules.arrange(view))
             await trio.sleep(delay_s * state.random.uniform(0.5, 1.5))
         raise AssertionError
+
+    async def _still_headed(self, head: Contact) -> View | None:
+        view = None
+        with suppress(CallFailed):
+            view = await self._peers.call(head, Describe(self._state.name), View)
+        await checkpoint_if_cancelled()
+        return view if view and view.head.id == head.id else None
 
     async def _enter(self, head: Contact) -> View | None:
         state, self.asking = self._state, head.id

@@ -8,13 +8,14 @@ import trio
 
 from kdpnode.geometry.sphere import Point
 from kdpnode.overlay.keys import roundness
+from kdpnode.overlay.neighbours import Neighbours
 from kdpnode.privacy.rules import CohortRules
 from kdpnode.privacy.utpp import COARSE_CELL_BITS, coarse_key
 from kdpnode.sim.leaks import LeakScanner
 from kdpnode.sim.simulation import Setup, simulate
 from kdpnode.transport.channel import Declined
 from kdpnode.wire.limits import POINTER_CONTACTS, SUCCESSION_CONTACTS
-from kdpnode.wire.rings import Describe, Find, Found, Ping, Suspect, View
+from kdpnode.wire.rings import Describe, Find, Found, Join, Ping, Suspect, View
 from tests.support.curious import MESSAGES, Curious
 from tests.support.rings import network
 from tests.support.simulated import (
@@ -72,6 +73,28 @@ async def test_the_scan_finds_a_roster_that_shows_anchors(monkeypatch):
         await sim.populate(CITY.homes(4))
 
         assert scanner.leaks
+
+
+@on_virtual_time
+async def test_a_slow_newcomer_shows_no_anchor_to_a_head_that_has_stepped_down(monkeypatch):
+    async with network(4, k=6, alpha=6) as sim:
+        former, witness = head(sim, sim.devices[0], "place"), Neighbours.witness
+
+        async def slowly(*args):
+            found = await witness(*args)
+            await trio.sleep(8)
+            return found
+
+        monkeypatch.setattr(Neighbours, "witness", slowly)
+        seen, newcomer = record_messages(sim), await sim.add(CITY.centre, knows=[former])
+        await trio.sleep(1)
+        former.node.place.head._rotate(view(former, "place"))
+        await sim.settle()
+
+        told = {
+            to for by, to, m in seen if by is newcomer and isinstance(m, Join) and m.ring == "place"
+        }
+        assert told == {head(sim, newcomer, "place")} != {former}
 
 
 @on_virtual_time
