@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kdpnode.errors import BadInput, UnknownProvider
 from kdpnode.geometry.grid import Square
-from kdpnode.geometry.sphere import Point
+from kdpnode.geometry.sphere import Disc, Point
 from kdpnode.identity.charter import Charter, ProviderSpec
 from kdpnode.identity.layers import Layer, check_selection, default_layer
 from kdpnode.wire.codec import pack
@@ -41,6 +41,10 @@ class Source(NamedTuple):
         return tile.fetched_at + share * (
             tile.fresh_s if point else min(tile.fresh_s, self.fresh_s)
         )
+
+    def disc_round(self, centre: Point, within_m: float, margin_m: float) -> Disc:
+        """Return the ground of one area, on which a device and its head must agree."""
+        return Disc(centre, self.distance_m(within_m) + (margin_m + CENTRE_OFFSET_M))
 
     def distance_m(self, within_m: float) -> float:
         """Return how far from a position a layer that is to answer within `within_m` must reach."""

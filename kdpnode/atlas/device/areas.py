@@ -47,13 +47,13 @@ def coverage(
 ) -> Coverage:
     layers = [(name_of(layer), layer.within_m, False, None) for layer in charter.layers()]
     added = [(LayerName(o.provider, o.selection), o.within_m, True, o.near) for o in own]
-    sources, areas, slack_m = {}, [], margin_m + CENTRE_OFFSET_M
+    sources, areas = {}, []
     for name, within_m, is_own, near in [*layers, *added]:
         if source := source_of(charter, name):
             sources[source] = source.fresh_s
             if shown := anchor_at(near) if near else anchor:
-                disc = Disc(centre_for(shown), source.distance_m(within_m) + slack_m)
+                disc = source.disc_round(centre_for(shown), within_m, margin_m)
                 # Only the device's own surroundings may pass the hourly budget.
-                inner_m = -1.0 if near else slack_m + INNER_M
+                inner_m = -1.0 if near else margin_m + CENTRE_OFFSET_M + INNER_M
                 areas.append(Area(source, within_m, disc, inner_m, is_own, near))
     return Coverage(anchor and centre_for(anchor), sorted(sources, key=sources.__getitem__), areas)

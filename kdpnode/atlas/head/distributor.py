@@ -11,7 +11,7 @@ from kdpnode.atlas.catalogue import touches
 from kdpnode.atlas.context import AtlasContext
 from kdpnode.atlas.head.supply import Supply
 from kdpnode.atlas.head.wants import PROBE_LEVEL, Wants, wants_under
-from kdpnode.atlas.layers import CENTRE_OFFSET_M, Source, name_of, source_of
+from kdpnode.atlas.layers import Source, name_of, source_of
 from kdpnode.atlas.publisher import Subscriber
 from kdpnode.geometry.grid import Square, squares_under
 from kdpnode.geometry.sphere import Disc, Point
@@ -135,8 +135,7 @@ class Distributor:
         for area in request.areas:
             source = source_of(self._context.charter(), area.layer)
             if source and (centre := area.near or request.centre):
-                slack_m = self._margin_m() + CENTRE_OFFSET_M
-                disc = Disc(centre, source.distance_m(area.within_m) + slack_m)
+                disc = source.disc_round(centre, area.within_m, self._margin_m())
                 yield _Area(source, disc, squares_under(disc, REGION_LEVEL))
 
     def _supplies_of(self, areas: list[_Area]) -> Iterator[tuple[Source, Square, Supply]]:

@@ -132,9 +132,8 @@ class KeptLayer:
         }
         fullness = max(size_bytes(tiles) / MAX_LAYER_BYTES, keeper_bytes / MAX_KEEPER_BYTES)
         for job in found:
-            if not self._held.touching(job.square) and fullness > (
-                1 if job.rank > NEAR_RANK else 2
-            ):
+            limit = 1 if job.rank > NEAR_RANK else 2
+            if fullness > limit and not self._held.touching(job.square):
                 self.note(job.square, _TOO_LARGE, lasting=True)
         lasting = {square for square, trouble in self.troubles.items() if trouble.lasting}
         return [job for job in found if job.square not in lasting]
