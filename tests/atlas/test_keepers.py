@@ -26,7 +26,7 @@ from tests.support.atlases import (
     scattered,
     states,
 )
-from tests.support.simulated import ask, head, network, on_virtual_time, until
+from tests.support.simulated import ask, head, members, network, on_virtual_time, until
 
 IN_TOWN = {"places": TOWN.places}
 
@@ -95,6 +95,19 @@ async def test_killing_keepers_and_heads_while_tiles_load_refetches_nothing_that
         assert whole <= set(cut_off)
         for device in sim.live:
             await ask(sim, device)
+
+
+@on_virtual_time
+async def test_a_keeper_that_takes_over_knowing_no_address_sends_nobody_to_borrow_another():
+    async with network([INLAND] * 22, seed=8, setup={"places": scattered(INLAND, 30, 3000)}) as sim:
+        await filled(sim)
+        asked, succession = len(sim.service.requests), members(sim, keepers(sim)[0])
+        assert succession[2] in keepers(sim)
+        for victim in {sim.devices[0], *succession[:2], keepers(sim)[-1]}:
+            sim.crash(victim)
+        await sim.settle()
+        await trio.sleep(12)
+        assert len(sim.service.requests) == asked
 
 
 @pytest.mark.parametrize(

@@ -52,10 +52,10 @@ def check_exact_wherever_they_go(fleet, scene):
 def test_cohorts_hide_their_members_and_answer_exactly(town, scene, queries):
     # A head does without a stand-in that is slow to come, and asks again within a minute.
     wait_for(lambda: stories.check_cohort_probes(town) > 0, 90)
-    with atlas_stories.fetching_nothing_twice(town):
-        check_exact_wherever_they_go(town, scene)
-        assert sum(len(town.ask(node, queries())["features"]) for node in town.live)
+    check_exact_wherever_they_go(town, scene)
+    assert sum(len(town.ask(node, queries())["features"]) for node in town.live)
     stories.check_no_position_leaks(town)
+    atlas_stories.check_each_square_once(town)
 
 
 def test_a_query_beyond_the_atlas_is_refused_with_a_command_that_helps(town, scene, queries):
@@ -86,11 +86,9 @@ def test_the_checks_notice_a_wrong_answer_a_leak_and_a_second_fetch(town, scene)
 
     log = fleet.folder.requests_log
     clean = log.read_text()
-    with (
-        pytest.raises(AssertionError, match="asked again"),
-        atlas_stories.fetching_nothing_twice(fleet),
-    ):
-        log.write_text(clean * 2)
+    log.write_text(clean * 2)
+    with pytest.raises(AssertionError, match="asked again"):
+        atlas_stories.check_each_square_once(fleet)
     log.write_text(clean)
 
 
@@ -122,15 +120,15 @@ def test_a_crowd_outlives_its_founder_heads_and_keeper_until_one_is_left(queries
 
         victims = stories.key_nodes(fleet)
         before = stories.selves(fleet, victims)
-        with atlas_stories.fetching_nothing_twice(fleet):
-            fleet.stop(victims)
-            stories.recovery_s(fleet, fleet.live, time.monotonic())
-            atlas_stories.newcomer_s(fleet, HOMES[1])
+        fleet.stop(victims)
+        stories.recovery_s(fleet, fleet.live, time.monotonic())
+        atlas_stories.newcomer_s(fleet, HOMES[1])
 
         for node in victims:
             fleet.fork(node)
         assert stories.selves(fleet, victims) == before
         fleet.settle()
+        atlas_stories.check_each_square_once(fleet)
         stories.check_no_position_leaks(fleet)
         atlas_stories.check_restart_alone(fleet, 1, queries)
 

@@ -4,7 +4,6 @@ import re
 import shlex
 import time
 from collections import Counter
-from contextlib import contextmanager
 from datetime import datetime
 
 from kdpnode.geometry.grid import Square
@@ -40,12 +39,8 @@ class NewQueries:
         return {"where": where, "within_m": self._random.choice(RADII_M)}
 
 
-@contextmanager
-def fetching_nothing_twice(fleet):
-    """Keepers change while a swarm is starting, which may repeat a request. This block may not."""
-    _, before = check_provider_log(fleet)
-    yield
-    repeats = check_provider_log(fleet)[1] - before
+def check_each_square_once(fleet):
+    _, repeats = check_provider_log(fleet)
     assert not repeats, f"the provider was asked again, {repeats} times"
 
 

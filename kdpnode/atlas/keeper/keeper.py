@@ -173,7 +173,9 @@ class Keeper:
         keepers = self._context.keepers_in(view, self._key(request))
         # A node that has met no peer has no address, and needs none to reach itself.
         known = tuple(m.contact for m in keepers if m.contact.address or m.id == sender.id)
-        if keepers and not known:
+        # If it named itself alone, the asker would borrow a keeper that has none of the tiles.
+        awaited = any(not member.key for member in keepers) and sender.id != view.head.id
+        if (keepers and not known) or (awaited and known == (view.head,)):
             raise Declined("this head has yet to hear from the keepers")
         return Keepers(known)
 
