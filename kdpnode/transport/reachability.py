@@ -8,6 +8,7 @@ a change of address looks like from inside.
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import NoReturn
 
 import trio
@@ -19,7 +20,15 @@ from kdpnode.tasks import Alarm, backoff, first_answer, gather
 from kdpnode.transport.channel import CallFailed, Channel, Declined, Unreachable
 from kdpnode.transport.link import Link
 from kdpnode.transport.peers import Peers, Transport
-from kdpnode.wire.links import Contact, DialBack, DialledBack, Heartbeat
+from kdpnode.wire.limits import SPARE_FORWARDERS
+from kdpnode.wire.links import (
+    Contact,
+    DialBack,
+    DialledBack,
+    FindForwarders,
+    Forwarders,
+    Heartbeat,
+)
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +49,12 @@ class Reachability:
         self._dialled = dialled
         self._port = port
         self._witness: Link | None = None
+        self._reachable: dict[bytes, Contact] = {}  # Its witness, and those that it dialled back.
         self._discovering = False
         self._first_try_done = trio.Event()
         self._alarm = Alarm()
         peers.handle(DialBack, self._on_dial_back)
+        peers.handle(FindForwarders, self._on_find_forwarders)
         peers.on_lost.append(self._on_lost)
 
     async def run(self, *, task_status: trio.TaskStatus[None]) -> None:
@@ -92,6 +103,7 @@ class Reachability:
             with suppress(CallFailed):
                 await self._ask(witness)
                 self._peers.book.remember([witness])
+                self._reachable[witness.id] = witness
                 return witness
         return None
 
@@ -115,11 +127,23 @@ class Reachability:
                     break
                 while trio.current_time() < recheck_at:
                     await self._alarm.wait(KEEPALIVE_S)
-                    await link.call(Heartbeat())
+                    await self._keep_alive(link)
                 await self._ask(witness)
         self._witness = None
 
+    async def _keep_alive(self, link: Link) -> None:
+        """Rosters show few addresses, so a node may learn of no other reachable peer from them."""
+        reply = await link.call(FindForwarders() if self._peers.contact.forwarder else Heartbeat())
+        if isinstance(reply, Forwarders):
+            self._peers.book.remember(reply.contacts)
+
+    def _on_find_forwarders(self, sender: Credential, _: FindForwarders) -> Forwarders:
+        """Name those of longest standing, so that asking often shows no more addresses."""
+        others = (contact for peer, contact in self._reachable.items() if peer != sender.id)
+        return Forwarders(tuple(islice(others, SPARE_FORWARDERS)))
+
     def _on_lost(self, peer: bytes) -> None:
+        self._reachable.pop(peer, None)
         if self._witness:  # Any link may have been lost to a move, or with the forwarder.
             self._alarm.ring()
 
@@ -163,6 +187,10 @@ class Reachability:
         reached = not self._is_lan_only(address) and await dial_back(
             self._peers, self._transport, Contact(sender.id, address)
         )
+        if reached:
+            self._reachable[sender.id] = Contact(sender.id, address)
+        else:
+            self._reachable.pop(sender.id, None)
         return DialledBack(address, reached)
 
 

@@ -17,6 +17,7 @@ SUCCESSORS = 8
 MAX_FINGERS = 64
 POINTER_CONTACTS = 3
 SUCCESSION_CONTACTS = 5  # Every member has the addresses of this many, the head included.
+SPARE_FORWARDERS = 2  # That a forwarder names.
 MAX_GROUP = 256  # Noise points in one request under `paper`.
 
 REGION_LEVEL = 7  # Of the grid: about 300 km.

@@ -5,7 +5,7 @@ from typing import Annotated, TypeAlias
 from msgspec import Meta
 
 from kdpnode.wire.codec import Message, Record
-from kdpnode.wire.limits import KEY_BYTES, MAX_COUNT
+from kdpnode.wire.limits import KEY_BYTES, MAX_COUNT, SPARE_FORWARDERS
 
 Key: TypeAlias = Annotated[bytes, Meta(min_length=KEY_BYTES, max_length=KEY_BYTES)]
 Address: TypeAlias = Annotated[str, Meta(max_length=260)]
@@ -75,6 +75,14 @@ class DialBack(Message, frozen=True):
 class DialledBack(Message, frozen=True):
     address: Address
     reached: bool
+
+
+class FindForwarders(Message, frozen=True):
+    """Asks the sender's forwarder who else could be one. It keeps their link alive too."""
+
+
+class Forwarders(Message, frozen=True):
+    contacts: Annotated[tuple[Contact, ...], Meta(max_length=SPARE_FORWARDERS)]
 
 
 class Splice(Message, frozen=True):

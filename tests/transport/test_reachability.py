@@ -56,6 +56,21 @@ async def test_a_node_finds_another_forwarder_when_its_own_dies():
         await until(lambda: hidden.contact.forwarder == second.me.id)
 
 
+@pytest.mark.parametrize("came_first", [True, False])
+async def test_a_node_learns_from_its_forwarder_who_else_could_be_one(monkeypatch, came_first):
+    monkeypatch.setattr(reachability, "KEEPALIVE_S", 0.02)
+    async with open_loopback() as net:
+        first = await net.start()
+        second = await net.start(first)
+        spare, forwarder = (first, second) if came_first else (second, first)
+        hidden = await net.start_hidden(forwarder)
+        await until(lambda: spare.contact in hidden.book.everyone())
+
+        net.stop(forwarder)
+
+        await until(lambda: hidden.contact.forwarder == spare.me.id)
+
+
 async def test_a_node_drops_its_forwarder_once_its_port_is_opened(monkeypatch):
     monkeypatch.setattr(reachability, "KEEPALIVE_S", 0.02)
     monkeypatch.setattr(reachability, "RECHECK_S", 0.02)
