@@ -34,6 +34,7 @@ FINGERPRINT_BYTES = 8
 MAX_PARTS = 400  # Of one tile.
 MAX_PART_BYTES = 8 << 20
 MAX_CHUNK_BYTES = 128 << 10
+MAX_SPANS = 32  # In one chunk.
 
 # Under `paper`, a question's radius is rounded up to this scale.
 RADIUS_SCALE_M = (500, 1000, 2000, 5000, 10_000, 20_000, 50_000)

@@ -19,6 +19,7 @@ from kdpnode.wire.limits import (
     MAX_OFFERED,
     MAX_PART_BYTES,
     MAX_PARTS,
+    MAX_SPANS,
     MAX_TROUBLES,
     MAX_WANTED,
     RADIUS_SCALE_M,
@@ -201,19 +202,24 @@ class Span(Record, frozen=True):
     size_bytes: Annotated[int, Meta(ge=1, le=MAX_CHUNK_BYTES)]
 
 
+Spans: TypeAlias = Annotated[tuple[Span, ...], Meta(min_length=1, max_length=MAX_SPANS)]
+
+
 class GetFromKeeper(Message, frozen=True):
-    span: Span
+    spans: Spans
 
 
 class GetFromPlaceHead(Message, frozen=True):
-    span: Span
+    spans: Spans
 
 
 class GetThroughHead(Message, frozen=True):
     """The cohort's head passes this on to a keeper, and never answers from its own atlas."""
 
-    span: Span
+    spans: Spans
 
 
 class Chunk(Message, frozen=True):
+    """The bytes of the first span, and of as many after it as the peer will give."""
+
     data: Annotated[bytes, Meta(min_length=1, max_length=MAX_CHUNK_BYTES)]

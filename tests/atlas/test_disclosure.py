@@ -28,7 +28,7 @@ async def test_devices_whose_anchors_share_a_square_take_the_same_tiles_in_the_s
             device.node.move(INLAND)
             await filled(sim)
             gets = (GetFromPlaceHead, GetThroughHead)
-            spans = [m.span for by, _, m in seen if by is device and isinstance(m, gets)]
+            spans = [s for by, _, m in seen if by is device and type(m) in gets for s in m.spans]
             taken.append(list(dict.fromkeys(span.square for span in spans)))
         assert taken[0] == taken[1] and len(taken[0]) > 10
 

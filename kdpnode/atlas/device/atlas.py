@@ -4,6 +4,7 @@ All that happens here follows from the device's anchors and the clock. Queries o
 """
 
 from collections import deque
+from itertools import takewhile
 from math import inf
 from typing import NoReturn
 
@@ -16,14 +17,13 @@ from kdpnode.atlas.device.plan import Plan, Step, make_plan, tiles_in, to_drop
 from kdpnode.atlas.layers import Source
 from kdpnode.atlas.store import TileStore, size_bytes
 from kdpnode.atlas.subscription import RETRY_S, Subscription, fingerprints
-from kdpnode.atlas.transfer import Downloader, Holder, chunk_from
+from kdpnode.atlas.transfer import Batch, Downloader, Holder, chunk_from
 from kdpnode.errors import KdpError
 from kdpnode.geometry.grid import Square
 from kdpnode.geometry.sphere import Point
 from kdpnode.identity.certificates import Credential
 from kdpnode.overlay.ring import Ring
 from kdpnode.tasks import Alarm, Signal, backoff
-from kdpnode.transport.channel import Declined
 from kdpnode.wire import tiles as wire
 from kdpnode.wire.links import Contact
 from kdpnode.wire.tiles import Manifest, Report, Trouble
@@ -160,26 +160,39 @@ class Atlas:
     async def _get(self, plan: Plan) -> bool:
         """Return False if some tile could not be had. The others are got all the same."""
         self.throttled, failures = False, 0
-        for steps in self._batches(plan):
-            tiles = [step.manifest for step in steps]
-            parts = {p for tile in tiles for p in tile.parts if not self.store.has(p.digest)}
-            size = 0 if any(step.inner for step in steps) else sum(p.size_bytes for p in parts)
-            if size and not self._may_take(size):
-                self.throttled = True
-                continue
+        waiting = deque(self._batches(plan))
+        while charged := self._next_chunk(waiting):
             try:
-                got = await self.downloader.get(tiles, self._holders)
+                got = await self.downloader.get([tiles for tiles, _ in charged], self._holders)
             except KdpError:  # The store has noted why, and it would fail the next tile too.
                 self.changed.fire()
                 await self.store.until_writable(self.context.timing.scrub_s)
                 return False
-            if got and size:
+            if size := sum(size for tiles, size in charged if tiles in got):
                 self._taken.append((trio.current_time(), size))
-            failures += not got
+            failures += len(charged) - len(got)
             self.changed.fire()
             if self._outdated:
                 break
         return not failures
+
+    def _next_chunk(self, waiting: deque[list[Step]]) -> list[tuple[Batch, int]]:
+        """Take one batch, and more while they fit, each with its charge to the hour's budget."""
+        charged: list[tuple[Batch, int]] = []
+        room_bytes = self.downloader.chunk_bytes
+        while waiting:
+            tiles = [step.manifest for step in waiting[0]]
+            parts = {p for tile in tiles for p in tile.parts if not self.store.has(p.digest)}
+            size = sum(part.size_bytes for part in parts)
+            if charged and size > room_bytes:
+                break
+            charge = 0 if any(step.inner for step in waiting.popleft()) else size
+            if charge and not self._may_take(charge + sum(each for _, each in charged)):
+                self.throttled = True
+            else:
+                charged.append((tiles, charge))
+                room_bytes -= size
+        return charged
 
     def _batches(self, plan: Plan) -> list[list[Step]]:
         """Tiles that replace a larger one come together, so that no hole opens in between."""
@@ -255,9 +268,12 @@ class Atlas:
         return any(touches(square, area.disc) for area in areas)
 
     def _on_get(self, sender: Credential, request: wire.GetFromPlaceHead) -> wire.Chunk:
-        view, span = self._place.state.headed, request.span
-        if view and view.member(sender.id) and self._is_shared(span.layer, span.square):
-            tile = self.store.layers[span.layer].over(span.square)
-            if tile and any(part.digest == span.digest for part in tile.parts):
-                return chunk_from(self.store, span)
-        raise Declined("this peer lacks that part")
+        view = self._place.state.headed
+        spans = request.spans if view and view.member(sender.id) else ()
+        return chunk_from(self.store, takewhile(self._may_serve, spans))
+
+    def _may_serve(self, span: wire.Span) -> bool:
+        if not self._is_shared(span.layer, span.square):
+            return False
+        tile = self.store.layers[span.layer].over(span.square)
+        return tile is not None and any(part.digest == span.digest for part in tile.parts)

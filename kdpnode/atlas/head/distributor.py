@@ -5,6 +5,7 @@ It holds manifests, and no tile. Its successor therefore has nothing to fetch.
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 from kdpnode.atlas.catalogue import touches
@@ -152,11 +153,11 @@ class Distributor:
         return list(troubles)
 
     async def _on_get(self, sender: Credential, request: GetThroughHead) -> Chunk:
-        span, view = request.span, self._context.cohort.state.headed
+        view = self._context.cohort.state.headed
         if view and view.member(sender.id):
-            for (_, region), supply in list(self.supplies.items()):
-                ours = span.layer in supply.layers and region.holds(span.square)
-                for keeper in supply.keepers() if ours else ():
+            for supply in list(self.supplies.values()):
+                spans = tuple(takewhile(supply.covers, request.spans))
+                for keeper in supply.keepers() if spans else ():
                     with suppress(CallFailed):
-                        return await self._context.peers.call(keeper, GetFromKeeper(span), Chunk)
+                        return await self._context.peers.call(keeper, GetFromKeeper(spans), Chunk)
         raise Declined("this head cannot get that part")

@@ -19,7 +19,7 @@ from kdpnode.tasks import Alarm, backoff
 from kdpnode.transport.channel import CallFailed
 from kdpnode.wire.limits import KEEPERS, MAX_KNOWN
 from kdpnode.wire.links import Contact
-from kdpnode.wire.tiles import Manifest, Report, Trouble, Want, Wanted
+from kdpnode.wire.tiles import Manifest, Report, Span, Trouble, Want, Wanted
 
 LOST_S = 10.0  # A keeper that has refused for this long no longer counts.
 
@@ -43,6 +43,7 @@ class Supply:
         self._feeds: dict[bytes, _Feed] = {}
         self._wanted: tuple[Wanted, ...] = ()
         self._found = Found()
+        self._last_troubles: object = None
 
     async def run(self) -> None:
         with self.life:
@@ -87,6 +88,9 @@ class Supply:
     def tiles(self) -> list[Manifest]:
         return [manifest for catalogue in self.layers.values() for manifest in catalogue]
 
+    def covers(self, span: Span) -> bool:
+        return span.layer in self.layers and self._region.holds(span.square)
+
     def keepers(self) -> list[Contact]:
         """Return those that can be asked for parts, this node first if it is one."""
         live = [feed.keeper for feed in self._feeds.values() if feed.subscription.is_live]
@@ -109,7 +113,11 @@ class Supply:
             if not witnessed and feed.keeper.id != self._found.named_by:
                 manifests, feed.own = [*manifests, *feed.own.values()], {}
         ours = [m for m in manifests if m.region == self._region and not self.context.is_void(m)]
-        self._on_news([each for each in ours if self.layers[each.layer].add(each)])
+        news = [each for each in ours if self.layers[each.layer].add(each)]
+        troubles = self.unkept, self.troubles()
+        if news or troubles != self._last_troubles:  # Each call wakes a task for every member.
+            self._last_troubles = troubles
+            self._on_news(news)
 
 
 class _Feed:

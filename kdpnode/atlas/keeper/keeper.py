@@ -37,7 +37,7 @@ class Keeper:
         context.peers.handle(FindKeepers, self._on_find_keepers)
         context.peers.handle(Want, self._on_want)
         context.peers.handle(Handover, self._on_handover)
-        context.peers.handle(GetFromKeeper, lambda _, request: chunk_from(store, request.span))
+        context.peers.handle(GetFromKeeper, lambda _, request: chunk_from(store, request.spans))
 
     async def run(self, *, task_status: trio.TaskStatus[None]) -> NoReturn:
         self.charter_changed()

@@ -93,7 +93,7 @@ class Replica:
             return True
         with suppress(KdpError):
             holders = [Holder(server, GetFromKeeper)] if server else []
-            if await self._downloader.get([manifest], lambda _: holders):
+            if await self._downloader.get([[manifest]], lambda _: holders):
                 region.arrived([manifest])
                 return True
         return False
