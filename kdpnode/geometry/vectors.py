@@ -12,6 +12,9 @@ Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 
+# numpy would convert a plain float at every call, which takes longer than a short array does.
+_HALF, _ONE, _DIAMETER_M = map(np.array, (0.5, 1.0, 2 * EARTH_RADIUS_M))
+
 
 def unit_vectors(lons: ArrayLike, lats: ArrayLike) -> Floats:
     lons, lats = np.radians(lons), np.radians(lats)
@@ -46,15 +49,14 @@ def bearings_deg(origin: Point, vectors: Floats) -> Floats:
 
 def dots(one: Floats, other: Floats) -> Floats:
     """Return the scalar products, column by column."""
-    products = one * other
-    total: Floats = products[0] + products[1] + products[2]
+    total: Floats = np.add.reduce(one * other)
     return total
 
 
 def arcs_m(squared_chords: Floats) -> Floats:
     """Turn straight lines through the unit sphere into distances on the ground."""
-    lengths_m: Floats = np.arcsin(np.minimum(np.sqrt(squared_chords) * 0.5, 1.0))
-    lengths_m *= 2 * EARTH_RADIUS_M
+    lengths_m: Floats = np.arcsin(np.minimum(np.sqrt(squared_chords) * _HALF, _ONE))
+    lengths_m *= _DIAMETER_M
     return lengths_m
 
 

@@ -1,7 +1,6 @@
 """A query's way: the position, the tiles, the search, and a receipt."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -117,8 +116,10 @@ class Asker:
 
     async def _search(self, query: Query, tiles: TileSet) -> Found:
         position, now = self._position_for(query), self._clock.time_of_day()
-        with suppress(Slow):
+        try:
             return tiles.search(query, position, now, hurried=True)
+        except Slow:
+            pass  # Outside this block, so that the first try's work is freed.
         return await self._in_thread(lambda tiles: tiles.search(query, position, now), tiles)
 
     async def _read(self, query: Query, work: Callable[[TileSet], T]) -> T:
@@ -131,12 +132,15 @@ class Asker:
     def _receipt(self, query: Query, reading: Reading[Found], began_at: float) -> Receipt:
         found, source, fix = reading.result, reading.source, self._tracker.fix
         mechanism, spec, now = self._charter().mechanism, source.spec, self._clock.now()
-        used = [reading.manifests[tile.square] for tile in found.tiles]
-        dates = [manifest.fetched_at for manifest in used] or [now]
-        oldest = min(dates)
         caveats = [scope_caveat(spec.kind, source.name.selection, query), *found.caveats]
-        caveats += dict.fromkeys(manifest.caveat for manifest in used)
-        if doubtful := self._clock.may_understate(oldest, max(dates)):
+        dates, stale = [], False
+        for tile in found.tiles:
+            manifest = reading.manifests[tile.square]
+            dates.append(manifest.fetched_at)
+            caveats.append(manifest.caveat)
+            stale |= now > source.expiry(manifest)
+        oldest, ran_at = min(dates or [now]), trio.current_time()
+        if doubtful := self._clock.may_understate(oldest, max(dates or [now]), now):
             caveats.append("This device's clock has been set back, so the data may be older.")
         if query.max_age_s is not None and (doubtful or now - oldest > query.max_age_s):
             raise _too_old(None if doubtful else now - oldest, query.max_age_s)
@@ -146,17 +150,17 @@ class Asker:
             attribution=spec.attribution or default_attribution(spec),
             hidden_among=self._mechanism.hidden_among(),
             searched_m=round(found.searched_m, 1),
-            position_age_s=round(trio.current_time() - fix.taken_at, 1) if fix else 0.0,
+            position_age_s=round(ran_at - fix.taken_at, 1) if fix else 0.0,
             data_age_s=round(max(0.0, now - oldest), 1),
-            elapsed_ms=round(1000 * (trio.current_time() - began_at), 2),
-            stale=doubtful or any(now > source.expiry(each) for each in used),
-            caveats=[caveat for caveat in caveats if caveat],
+            elapsed_ms=round(1000 * (ran_at - began_at), 2),
+            stale=doubtful or stale,
+            caveats=list(dict.fromkeys(filter(None, caveats))),
             hours_unknown=found.hours_unknown,
             hints=list(found.hints),
             warning=PAPER_WARNING if mechanism == "paper" else None,
         )
         if query.explain:
-            receipt.probes, squares = reading.explain([manifest.square for manifest in used])
+            receipt.probes, squares = reading.explain([tile.square for tile in found.tiles])
             boxes = (square.box for square in squares)
             receipt.tiles = [(box.west, box.south, box.east, box.north) for box in boxes]
         return receipt

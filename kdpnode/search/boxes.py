@@ -23,7 +23,7 @@ def page_of(
 ) -> tuple[list[Feature], int]:
     """Return one page and the count of all. With no box, list all that is held."""
     if box is None:
-        boxes, tiles = [], list(coverage.tiles)
+        boxes, tiles = [], tuple(coverage.tiles)
     else:
         boxes = [box]
         if box.west > box.east:
@@ -33,8 +33,8 @@ def page_of(
             ]
         _require(coverage, boxes)
         area = [(b.west, b.south, b.east, b.north) for b in map(widened, boxes)]
-        tiles = [coverage.tiles[number] for number in coverage.held.touching(area)]
-    pool, key = Pool(tiles, Selector(), cache), (tuple(tiles), box)
+        tiles = coverage.numbered(coverage.held.touching(area))
+    pool, key = Pool(tiles, Selector(), cache), (tiles, box)
     places: Indices | None = cache.results.get(key)
     if places is None:
         places = np.arange(pool.discs.shape[1])

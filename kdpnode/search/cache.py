@@ -13,6 +13,7 @@ COLUMNS_BYTES = 10 << 20
 LASTING_BYTES = 22 << 20  # Enough to search 350,000 places by name.
 TEXT_BYTES = 512 << 10
 RESULTS_BYTES = 12 << 20
+POOLS_BYTES = 512 << 10
 
 
 class Slow(Exception):
@@ -30,6 +31,7 @@ class PartCache:
         # so the bulkier columns must not push it out.
         self.lasting = Shelf(LASTING_BYTES)
         self.results = Shelf(RESULTS_BYTES)  # What depends on a query too.
+        self.pools = Shelf(POOLS_BYTES)  # And on which tiles are searched together.
         self.hurried = False
 
     @cached_property

@@ -94,6 +94,9 @@ class Coverage:
         self.tiles = tiles
         self.held = Boxes(tile.square for tile in tiles)
 
+    def numbered(self, numbers: Iterable[int]) -> tuple[HeldTile, ...]:
+        return tuple(map(self.tiles.__getitem__, numbers))
+
     def fills(self, area: Sequence[Bounds], numbers: Sequence[int]) -> bool:
         """Say whether these tiles cover all of the area. Tiles never overlap, so areas add up."""
         for west, south, east, north in area:

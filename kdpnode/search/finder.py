@@ -71,7 +71,7 @@ class Finder(NamedTuple):
         return len(within(pool, self.origin, centres_m, radius_m).places)
 
     def _measured(self, numbers: list[int], radius_m: float) -> tuple[Pool, Floats]:
-        pool = Pool([self.coverage.tiles[number] for number in numbers], self.selector, self.cache)
+        pool = Pool(self.coverage.numbered(numbers), self.selector, self.cache)
         centres_m = self.origin.to_centres_m(pool.discs, radius_m)
         if self.open_at is not None:
             centres_m[openings.states(pool, self.open_at) != openings.OPEN] = inf

@@ -2,8 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Container, Sequence
-from itertools import groupby, repeat
+from itertools import accumulate, groupby, repeat
 from operator import getitem, sub
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -57,38 +58,56 @@ def sources_in(tiles: Sequence[HeldTile], skipped: Container[bytes] = ()) -> lis
     return [source for source in sources if newest[source.digest] == source.tile]
 
 
+class _Gathered(NamedTuple):
+    sources: list[Source]
+    matches: list[Matches]
+    starts: list[int]  # Each source's first place, and then the count of all.
+    discs: Floats
+    has_shapes: bool
+    mixed_dates: bool  # The tiles come from more than one fetch.
+
+
 class Pool:
     """Places go by their column in `discs`. Methods take such numbers."""
 
-    def __init__(self, tiles: list[HeldTile], selector: Selector, cache: PartCache) -> None:
+    def __init__(self, tiles: tuple[HeldTile, ...], selector: Selector, cache: PartCache) -> None:
         self.tiles, self.selector, self.cache = tiles, selector, cache
-        self.sources: list[Source] = []
-        self.matches: list[Matches] = []
-        self.starts = [0]  # Each source's first place, and then the count of all.
-        self.has_shapes = False
-        discs = []
+        found: _Gathered = cache.pools.get((tiles, selector)) or self._gather()
+        self.sources, self.matches, self.starts, self.discs, self.has_shapes, self.mixed_dates = (
+            found
+        )
+
+    def _gather(self) -> _Gathered:
+        tiles, selector, cache = self.tiles, self.selector, self.cache
         # The parts known to have no match, which for a rare word is nearly all.
         unmatched: frozenset[bytes] = cache.results.get(selector) or frozenset()
-        sources, found_empty = sources_in(tiles, unmatched), []
+        sources = sources_in(tiles, unmatched)
         if len(sources) > _QUICK_PARTS or len(tiles) > _QUICK_TILES:
             cache.allow_slow_work()
+        matched, matches, found_empty = [], [], []
         for source in sources:
-            matches = cache.results.get((source.digest, selector))
-            if matches is None:
-                if len(sources) > _QUICK_NEW_PARTS:
-                    cache.allow_slow_work()
-                if (matches := self._match(source.digest)) is None:
-                    found_empty.append(source.digest)
-                    continue
-            self.sources.append(source)
-            self.matches.append(matches)
-            self.starts.append(self.starts[-1] + len(matches.rows))
-            self.has_shapes |= matches.has_shapes
-            discs.append(matches.discs)
+            each: Matches | None = cache.results.get((source.digest, selector))
+            if each is None and len(sources) > _QUICK_NEW_PARTS:
+                cache.allow_slow_work()
+            if each := each or self._match(source.digest):
+                matched.append(source)
+                matches.append(each)
+            else:
+                found_empty.append(source.digest)
         if found_empty:
             unmatched = unmatched.union(found_empty)
             cache.results.put(selector, unmatched, 64 * len(unmatched))
-        self.discs = discs[0] if len(discs) == 1 else np.concatenate([_NO_DISCS, *discs], axis=1)
+        found = _Gathered(
+            matched,
+            matches,
+            [0, *accumulate([len(each.rows) for each in matches])],
+            np.concatenate([_NO_DISCS, *[each.discs for each in matches]], axis=1),
+            any(each.has_shapes for each in matches),
+            len({tile.fetched_at for tile in tiles if tile.parts}) > 1,
+        )
+        if len(tiles) <= _QUICK_PARTS and found.starts[-1] <= _QUICK_PLACES:
+            cache.pools.put((tiles, selector), found, 72 * found.starts[-1] + 100 * len(tiles))
+        return found
 
     def locate(self, places: Indices) -> tuple[list[int], list[int]]:
         """Return each place's source, and its place among that source's matches."""

@@ -31,7 +31,7 @@ _ENOUGH_FOR_CENSUS = 100
 class Found(NamedTuple):
     features: bytes  # A JSON array, nearest first, with `distance_m` in each one's properties.
     searched_m: float  # No other matching place is this close.
-    tiles: list[HeldTile]  # Those that the answer rests on.
+    tiles: tuple[HeldTile, ...]  # Those that the answer rests on.
     hours_unknown: int | None = None
     caveats: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
@@ -91,7 +91,7 @@ class TileSet:
         return Found(
             write_features(finding, origin, bearings=query.describe, hours_at=when),
             finding.searched_m,
-            [self._tiles[number] for number in numbers],
+            self._coverage.numbered(numbers),
             finder.hours_unknown(finding),
             caveats,
             advice,

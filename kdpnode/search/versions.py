@@ -53,16 +53,16 @@ def outdated(pool: Pool, places: Indices) -> dict[Source, list[int]]:
     They do not depend on the query, which the new ones may fail.
     """
     tiles, cache = pool.tiles, pool.cache
-    if len(tiles) < 2 or len({tile.fetched_at for tile in tiles if tile.parts}) < 2:
+    if not pool.mixed_dates:
         return {}
     if len(tiles) > _FEW_TILES:
         cache.allow_slow_work()
         if len(places) <= _FEW_PLACES:  # So many tiles are seldom searched together twice.
             return _outdated(tiles, cache, _names_of(pool, places))
-    found: dict[Source, list[int]] | None = cache.results.get(key := tuple(tiles))
+    found: dict[Source, list[int]] | None = cache.results.get(tiles)
     if found is None:
         found = _outdated(tiles, cache, None)
-        cache.results.put(key, found, 8 * len(tiles) + 200 * len(found))
+        cache.results.put(tiles, found, 8 * len(tiles) + 200 * len(found))
     return found
 
 

@@ -96,9 +96,9 @@ class NetworkClock:
     def is_ahead(self, time: float) -> bool:
         return time > self.now() + MAX_AHEAD_S
 
-    def may_understate(self, earliest: float, latest: float) -> bool:
+    def may_understate(self, earliest: float, latest: float, now: float) -> bool:
         """Whether more time may have passed than `now` shows, since either of two dates."""
-        if self.is_ahead(latest):
+        if latest > now and self.is_ahead(latest):
             return True
         if self._lost_at is None or earliest > self._lost_at or self.confirmed:
             return False
