@@ -160,8 +160,8 @@ class Stabiliser:
 
     async def _meet(self, other: View) -> None:
         name, view = self._state.name, self._state.headed
-        if view is None:
-            return
+        if view is None or (view.term > other.term and view.member(other.head.id)):
+            return  # It may have been described just before this cluster took it in.
         rival = view.alone or other.alone or other.start == view.start
         if rival and views.strength(other) <= views.strength(view):
             self._peers.notify(other.head, Meet(name, view.pointer))

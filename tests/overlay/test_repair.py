@@ -50,6 +50,24 @@ async def test_cohorts_nest_and_merge_back_across_their_least_round_boundary():
         assert {start for start, _ in before} - kept == {min(small.start, small.end, key=roundness)}
 
 
+@on_virtual_time
+async def test_a_head_does_not_yield_to_a_late_description_of_a_cluster_that_it_took_in():
+    async with network(14) as sim:
+        kept, small = clusters(sim, "cohort")
+        cohort = ring(sim.device(kept.head.id), "cohort")
+        for member in small.members[3:]:
+            sim.stop(sim.device(member.id))
+        await until(lambda: cohort.state.headed.alone)
+
+        async def still_upheld(_):
+            return small
+
+        cohort.stabiliser._ask.witness = still_upheld
+        await cohort.stabiliser._meet(small)
+
+        assert cohort.state.headed
+
+
 @pytest.mark.parametrize("silent", [False, True])
 @on_virtual_time
 async def test_the_ring_closes_over_a_whole_successor_list(silent):
