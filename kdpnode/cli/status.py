@@ -85,7 +85,7 @@ def _atlas_rows(atlas: AtlasStatus) -> Iterator[tuple[str, str]]:
             yield "Left out", left_out_summary(layer)
     keeper = atlas.keeper
     if not keeper.willing:
-        yield "Keeper", "not while its disk fails" if atlas.error else "never (metered)"
+        yield "Keeper", "not while its disk fails" if keeper.error else "never (metered)"
     elif keeper.regions:
         held = f"{_count(keeper.tiles, 'tile')}, {format_size(keeper.size_bytes)}"
         yield "Keeper", f"fetches {_count(keeper.regions, 'region')} for the network: {held}"

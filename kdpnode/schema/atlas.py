@@ -54,7 +54,8 @@ class LayerStatus(Struct, kw_only=True):
 class KeeperStatus(Struct, kw_only=True):
     """What this node keeps for the whole network."""
 
-    willing: bool
+    willing: bool  # Not if the device is metered, or while `error` lasts.
+    error: str | None = None  # Why it cannot store what it keeps.
     regions: int
     tiles: int
     size_bytes: int

@@ -61,6 +61,7 @@ class Keeper:
         tiles = list(self.store)
         return KeeperStatus(
             willing=self._context.cohort.state.me.willing,
+            error=self.store.error,
             regions=len(self._refreshers),
             tiles=len(tiles),
             size_bytes=size_bytes(tiles),
