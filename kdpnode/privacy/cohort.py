@@ -29,7 +29,7 @@ from kdpnode.privacy.anchor import margin_m
 from kdpnode.privacy.crowd import Crowd
 from kdpnode.privacy.group import CohortGroup
 from kdpnode.privacy.mechanism import MechanismContext
-from kdpnode.privacy.rules import CohortRules, crowd
+from kdpnode.privacy.rules import CohortRules
 from kdpnode.privacy.stand_ins import StandIns
 from kdpnode.schema import AtlasStatus, Query
 from kdpnode.tasks import Background
@@ -136,8 +136,8 @@ class Cohort:
     def _too_few(self) -> str | None:
         state, k = self.ring.state, self._context.charter().k
         view, quiet = state.view, trio.current_time() > state.resized_at + REGROUP_S
-        if view and view.alone and quiet and state.current and (count := crowd(view.members)) < k:
-            return f"new tiles need {k} peers with a position, and there are only {count}"
+        if view and view.alone and quiet and state.current and view.placed < k:
+            return f"new tiles need {k} peers with a position, and there are only {view.placed}"
         return None
 
     async def obstacle(self) -> KdpError | None:

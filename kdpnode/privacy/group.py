@@ -13,7 +13,7 @@ from kdpnode.atlas.context import AtlasContext
 from kdpnode.atlas.head.distributor import Distributor
 from kdpnode.atlas.layers import CENTRE_OFFSET_M
 from kdpnode.privacy.anchor import margin_m
-from kdpnode.privacy.rules import anchors_of, crowd
+from kdpnode.privacy.rules import anchors_of
 from kdpnode.privacy.stand_ins import StandIns
 from kdpnode.schema import ShownProbe
 from kdpnode.wire.queries import NoisePoint
@@ -50,7 +50,7 @@ class CohortGroup:
                 self._group = group
                 probes = [noise.stand_in or noise.point for noise in group]
                 self._distributor.want_under(probes, self._slack_m(), adding=True)
-        elif view.alone and crowd(view.members) < charter.k:
+        elif view.alone and view.placed < charter.k:
             self._group = ()
             self._distributor.want_under(points, self._slack_m(), adding=False)
         else:

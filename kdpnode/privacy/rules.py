@@ -66,18 +66,13 @@ class CohortRules:
         # Any other cut would move members between cohorts, and thin their crowd.
         cut = roundest(view.start, key_before(view.end))
         edge = clockwise(view.start, cut)
-        lower = [member for member in leased if clockwise(view.start, member.key) < edge]
-        upper = [member for member in leased if clockwise(view.start, member.key) >= edge]
-        fit = all(crowd(half) >= least and len(half) >= LEAST_HALF for half in (lower, upper))
+        lower = [member.placed for member in leased if clockwise(view.start, member.key) < edge]
+        upper = [member.placed for member in leased if clockwise(view.start, member.key) >= edge]
+        fit = all(sum(half) >= least and len(half) >= LEAST_HALF for half in (lower, upper))
         return cut if fit else None
 
     def too_small(self, view: View) -> bool:
-        return crowd(view.members) < self._charter().k or len(view.members) < 2
-
-
-def crowd(members: Sequence[Member]) -> int:
-    """Count the members with a position."""
-    return sum(member.placed for member in members)
+        return view.placed < self._charter().k or len(view.members) < 2
 
 
 def anchors_of(members: Sequence[Member]) -> dict[bytes, Point]:

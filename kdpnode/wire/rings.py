@@ -77,6 +77,11 @@ class View(Message, frozen=True):
         return len(self.members) + self.unlisted
 
     @property
+    def placed(self) -> int:
+        """How many of the listed members have a position."""
+        return sum(member.placed for member in self.members)
+
+    @property
     def stamp(self) -> tuple[int, bytes, int]:
         """Orders views: of two rivals, the higher (term, head) wins."""
         return self.term, self.head.id, self.version

@@ -83,7 +83,7 @@ async def test_killing_keepers_and_heads_while_tiles_load_refetches_nothing_that
             last = sim.service.requests[-1]
             await trio.sleep_until(last.at + 7)
             cut_off.append(last.box)
-            for victim in {sim.at(last.sender), head(sim, sim.live[-1])}:
+            for victim in dict.fromkeys([sim.at(last.sender), head(sim, sim.live[-1])]):
                 sim.crash(victim, silent=silent)
         await filled(sim, within_s=600, step_s=2)
 
@@ -103,11 +103,22 @@ async def test_a_keeper_that_takes_over_knowing_no_address_sends_nobody_to_borro
         await filled(sim)
         asked, succession = len(sim.service.requests), members(sim, keepers(sim)[0])
         assert succession[2] in keepers(sim)
-        for victim in {sim.devices[0], *succession[:2], keepers(sim)[-1]}:
+        for victim in dict.fromkeys([sim.devices[0], *succession[:2], keepers(sim)[-1]]):
             sim.crash(victim)
         await sim.settle()
         await trio.sleep(12)
         assert len(sim.service.requests) == asked
+
+
+@on_virtual_time
+async def test_a_keeper_that_a_split_brings_back_waits_to_be_handed_the_tiles():
+    setup = {"places": scattered(INLAND, 30, 3000), "provider": Capacity(delay_s=0.1)}
+    async with network([], seed=16, setup=setup) as sim:
+        for _ in range(12):
+            await sim.add(INLAND)
+            await trio.sleep(0.3)
+        await filled(sim)
+        assert set(asked_boxes(sim.service.requests).values()) == {1}
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ class Refresher:
         self._me = region.context.peers.me.id
         self._replicas: dict[bytes, Replica] = {}
         self._running: dict[tuple[bytes, Square], trio.CancelScope] = {}
+        self._began_at = trio.current_time()
         self._due_since = self._failing_since = inf
         self._requests = Requests(region, fetcher)
         self._checks = Checks(region, self._requests)
@@ -88,7 +89,7 @@ class Refresher:
     def _jobs(self, now: float) -> list[tuple[KeptLayer, Job]]:
         # Below k, all that is held is refreshed alike, wherever the few members are.
         view, k = self._context.cohort.state.view, self._context.charter().k
-        few = view is not None and view.alone and sum(m.placed for m in view.members) < k
+        few = view is not None and view.alone and view.placed < k
         layers = self._region.layers.values()
         before = [dict(layer.troubles) for layer in layers]
         size = size_bytes(self._region.store)
@@ -109,10 +110,9 @@ class Refresher:
         """Take the turn if its holder has gone, or has left due work undone for too long."""
         turn = self._region.turn
         heard = turn is not None and turn.holder in self._heard()
-        since = max(self._due_since, self._region.progress_at)
-        if turn is None:  # In a cohort that has just changed, a former keeper may yet speak up.
-            changed_at = self._context.cohort.state.resized_at
-            since = max(since, min(since, changed_at) + HANDOVER_S)
+        # A new keeper, in a cohort that has just changed, may yet be handed the tiles.
+        handed_by = min(self._began_at, self._context.cohort.state.resized_at) + HANDOVER_S
+        since = max(self._due_since, self._region.progress_at, handed_by)
         left_s = since + patience_s(turn, keepers, self._me, heard=heard) - trio.current_time()
         if left_s > 0:
             return max(left_s, 0.01)
