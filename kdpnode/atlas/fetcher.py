@@ -125,7 +125,7 @@ class Fetcher:
         self._paces: dict[ProviderSpec, _Pace] = {}
         self._failures: dict[tuple[bytes, Square], Failure] = {}
         self._order = count()
-        self._cutting = trio.Lock()  # One reply at a time, which bounds the memory.
+        self._cutting = trio.Lock()  # One reply is parsed at a time, which bounds the memory.
 
     def reconnect(self) -> None:
         """Make each provider anew, as after a change to the charter."""
@@ -214,7 +214,8 @@ class Fetcher:
 
 def _cut(reply: Fetched, source: Source, asked: Square, fetched_at: float) -> Tiles:
     tiles = Tiles([], {}, reply.validator)
-    for tile in cut(reply.features, asked):
+    features, left_out = reply.parse()
+    for tile in cut(features, asked):
         if len(tile.parts) > MAX_PARTS or any(len(data) > MAX_PART_BYTES for data in tile.parts):
             raise TooLarge
         parts = [(digest(data), data) for data in tile.parts]
@@ -228,8 +229,8 @@ def _cut(reply: Fetched, source: Source, asked: Square, fetched_at: float) -> Ti
                 fresh_s=float(min(max(source.fresh_s, reply.fresh_s or 0), 1e9)),
                 parts=tuple(Part(name, len(data)) for name, data in parts),
                 places=tile.places,
-                left_out=len(reply.left_out),
-                left_out_examples=tuple(text[:300] for text in reply.left_out[:3]),
+                left_out=len(left_out),
+                left_out_examples=tuple(text[:300] for text in left_out[:3]),
                 caveat=reply.caveat and reply.caveat[:300],
             )
         )

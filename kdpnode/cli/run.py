@@ -111,12 +111,15 @@ def run(home: Home, /, position: str | None, unset: tuple[str, ...], **flags: An
 
     with without_collections():  # Imported here, so that help and mistakes need not wait for numpy.
         from kdpnode.daemon.run import run_daemon
+
+    if "gpx" in given:  # Before any peer is troubled.
         from kdpnode.positions.gpx import check_gpx
+
+        check_gpx(given["gpx"])
+    if "nmea" in given:
         from kdpnode.positions.nmea import check_nmea
 
-    for name, check in {"gpx": check_gpx, "nmea": check_nmea}.items():
-        if name in given:  # Before any peer is troubled.
-            check(given[name])
+        check_nmea(given["nmea"])
     run_daemon(home, settings, position=point)
 
 

@@ -9,9 +9,6 @@ from kdpnode.daemon.settings import Settings
 from kdpnode.errors import BadInput
 from kdpnode.geometry.sphere import Point
 from kdpnode.node.node import Node
-from kdpnode.positions.gpsd import follow_gpsd
-from kdpnode.positions.gpx import replay_gpx
-from kdpnode.positions.nmea import check_nmea, follow_nmea
 
 
 async def feed_positions(
@@ -35,13 +32,19 @@ async def feed_positions(
         node.move(point, ttl_s=ttl_s, source=source)
         start()
 
-    try:
+    try:  # A daemon imports only the source that it uses.
         if settings.gpsd:
+            from kdpnode.positions.gpsd import follow_gpsd
+
             start_without_fix()
             await follow_gpsd(parse_address(settings.gpsd), report)
         elif settings.gpx:
+            from kdpnode.positions.gpx import replay_gpx
+
             await replay_gpx(settings.gpx, report)
         elif settings.nmea:
+            from kdpnode.positions.nmea import check_nmea, follow_nmea
+
             if not Path(settings.nmea).is_file():  # noqa: ASYNC240 - One stat, before serving.
                 check_nmea(settings.nmea)
                 start_without_fix()

@@ -1,6 +1,7 @@
 """A provider over places held in memory, for `kdp provider serve` and the simulator."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import trio
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from kdpnode.geometry.features import Feature, Selection
 from kdpnode.geometry.shapes import bounding_box, touches
 from kdpnode.geometry.sphere import Box
-from kdpnode.providers.provider import Fetched
+from kdpnode.providers.provider import Fetched, Places
 from kdpnode.search.scope import selects
 
 _TALL_DEG = 0.01  # About 1 km. The few taller shapes are tested against every box.
@@ -65,4 +66,4 @@ class MemoryProvider:
         self, selection: Selection, box: Box, validator: str | None = None
     ) -> Fetched | None:
         await trio.lowlevel.checkpoint()
-        return Fetched(self.search(selection, box))
+        return Fetched(partial(Places, self.search(selection, box)))

@@ -82,9 +82,9 @@ class OgcProvider:
                 records = page.features
             else:
                 records = await self._split_or_page(session, reply.url, page, asked)
-        fetched = await off_loop(parse_features, records, partial(_parse, selection, box))
+        parse = partial(parse_features, records, partial(_parse, selection, box))
         # An unchanged page says nothing of what lies beyond it.
-        return fetched._replace(validator=reply.validator() if page.is_whole else None)
+        return Fetched(parse, validator=reply.validator() if page.is_whole else None)
 
     async def _first_reply(
         self, session: FetchSession, url: httpx.URL, headers: dict[str, str]

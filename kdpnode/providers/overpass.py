@@ -12,7 +12,7 @@ from kdpnode.geometry.sphere import Box
 from kdpnode.providers.osm import Element, to_feature
 from kdpnode.providers.overpass_query import RUN_S, is_possible, query_text
 from kdpnode.providers.parsing import off_loop, parse_features
-from kdpnode.providers.provider import Busy, Fetched, TooLarge
+from kdpnode.providers.provider import Busy, Fetched, Places, TooLarge
 from kdpnode.providers.replies import MAX_ERROR_BYTES, Reply
 from kdpnode.providers.service import MAX_FEATURES, Access, HttpPolicy, Service
 from kdpnode.providers.session import open_session
@@ -52,7 +52,7 @@ class OverpassProvider:
         self, selection: Selection, box: Box, validator: str | None = None
     ) -> Fetched | None:
         if not is_possible(selection):
-            return Fetched([])
+            return Fetched(lambda: Places([]))
         areas = trio.current_time() >= self._no_areas_until
         async with open_session(self.service) as session:
             ask = partial(session.request, self.service.root, raise_busy=False)
@@ -62,9 +62,7 @@ class OverpassProvider:
         records = await off_loop(self._records, reply, box)
         if fell_back:  # It answered, so only its areas were missing.
             self._no_areas_until, areas = trio.current_time() + RECHECK_AREAS_S, False
-        fetched = await off_loop(parse_features, records, partial(_parse, selection))
-        unique = {feature.id: feature for feature in fetched.features}
-        return Fetched(list(unique.values()), fetched.left_out, None if areas else NO_AREAS)
+        return Fetched(partial(_places, selection, records), None if areas else NO_AREAS)
 
     def _records(self, reply: Reply, box: Box) -> list[msgspec.Raw]:
         if b"::duplicate_query" in _error_text(reply):
@@ -93,6 +91,11 @@ def _may_lack_areas(reply: Reply) -> bool:
     if b"dispatcher" in text and b"is turned off" in text:
         return True
     return b"open64" in text and b"area" in text and b"::duplicate_query" not in text
+
+
+def _places(selection: Selection, records: list[msgspec.Raw]) -> Places:
+    features, left_out = parse_features(records, partial(_parse, selection))
+    return Places(list({feature.id: feature for feature in features}.values()), left_out)
 
 
 def _parse(selection: Selection, record: msgspec.Raw) -> Feature | None:

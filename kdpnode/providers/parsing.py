@@ -8,7 +8,7 @@ import trio
 
 from kdpnode.errors import BadInput
 from kdpnode.geometry.features import Feature
-from kdpnode.providers.provider import Fetched
+from kdpnode.providers.provider import Places
 from kdpnode.providers.replies import BAD_JSON
 
 MAX_ID_CHARS = 40
@@ -31,7 +31,7 @@ async def off_loop(function: Callable[..., T], *arguments: object) -> T:
 
 def parse_features(
     records: Iterable[msgspec.Raw], parse: Callable[[msgspec.Raw], Feature | None]
-) -> Fetched:
+) -> Places:
     """`parse` returns None for a record that is not wanted, and raises for a malformed one."""
     features, left_out = [], []
     for record in records:
@@ -42,7 +42,7 @@ def parse_features(
             left_out.append(f"{_name(record)}: {error}")
         except BAD_JSON:
             left_out.append(f"{_name(record)}: it has a member of the wrong type, or broken text")
-    return Fetched(features, tuple(left_out))
+    return Places(features, tuple(left_out))
 
 
 def _name(record: msgspec.Raw) -> str:

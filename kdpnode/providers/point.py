@@ -11,7 +11,7 @@ from kdpnode.geometry.features import Feature, Selection
 from kdpnode.geometry.sphere import Box, Point
 from kdpnode.providers.point_grid import count_points, grid_points
 from kdpnode.providers.point_services import service_for
-from kdpnode.providers.provider import Busy, Fetched, TooLarge
+from kdpnode.providers.provider import Busy, Fetched, Places, TooLarge
 from kdpnode.providers.replies import Reply, conditional_headers
 from kdpnode.providers.service import Access, HttpPolicy, Service
 from kdpnode.providers.session import FetchSession, open_session
@@ -70,7 +70,7 @@ class PointProvider:
                 features.insert(index, self._feature(point, replies[index]))
         validators = [reply.validator(min_age_s=0) or "" for reply in replies]
         return Fetched(
-            features,
+            lambda: Places(features),
             validator="\n".join(validators) if any(validators) else None,
             fresh_s=max((reply.fresh_s() or 0 for reply in replies), default=0) or None,
         )

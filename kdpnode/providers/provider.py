@@ -1,19 +1,30 @@
 """What the fetcher needs of a location service."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from kdpnode.geometry.features import Feature, Selection
 from kdpnode.geometry.sphere import Box
 
 
-class Fetched(NamedTuple):
+class Places(NamedTuple):
     """Every selected place that touches a box. A few just outside it may be among them."""
 
     features: list[Feature]
     left_out: tuple[str, ...] = ()  # The id and fault of each malformed feature; safe to show.
+
+
+class Fetched(NamedTuple):
+    """A reply. Parsed, it takes many times the room, so that is left until it can be cut."""
+
+    parse: Callable[[], Places]
     caveat: str | None = None  # What the service cannot tell, for the receipt.
     validator: str | None = None  # Opaque. It makes the next fetch of this box conditional.
     fresh_s: float | None = None  # How long the service wants to be left unasked about this box.
+
+    @property
+    def features(self) -> list[Feature]:
+        return self.parse().features
 
 
 class TooLarge(Exception):

@@ -16,7 +16,7 @@ from kdpnode.errors import ProviderFailed
 from kdpnode.geometry.features import Feature, Selection
 from kdpnode.geometry.shapes import bounding_box, distance_to_m, touches
 from kdpnode.geometry.sphere import METRES_PER_DEGREE, Box, Point
-from kdpnode.providers.provider import Fetched, TooLarge
+from kdpnode.providers.provider import Fetched, Places, TooLarge
 from kdpnode.search.scope import selects
 
 NAME = "places"
@@ -87,9 +87,9 @@ class Service:
             raise ProviderFailed(f"provider {NAME} is out of order")
         found = self.search(selection, box, self.capacity.most_places)
         if not self.capacity.validators:
-            return Fetched(found)
+            return Fetched(lambda: Places(found))
         state = sha256(repr(found).encode()).hexdigest()
-        return None if state == validator else Fetched(found, validator=state)
+        return None if state == validator else Fetched(lambda: Places(found), validator=state)
 
     def search(self, selection: Selection, box: Box, most: float = inf) -> list[Feature]:
         west, south, east, north = self._bounds.T

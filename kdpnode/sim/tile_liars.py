@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from kdpnode.atlas.publisher import Subscriber
 from kdpnode.geometry.features import Feature
-from kdpnode.providers.provider import Fetched
+from kdpnode.providers.provider import Fetched, Places
 from kdpnode.sim.service import Connection
 from kdpnode.sim.simulation import Device
 from kdpnode.wire.codec import Message
@@ -41,7 +41,7 @@ def lie_as_keeper(device: Device, lie: str, *, only_to_heads: bool = False) -> N
     class Lying(Connection):
         async def fetch(self, *request: Any, **named: Any) -> Fetched | None:
             reply = await super().fetch(*request[:2])
-            return reply and Fetched(KEEPER_LIES[lie](reply.features))
+            return reply and Fetched(lambda: Places(KEEPER_LIES[lie](reply.features)))
 
     fetcher: Any = device.node._fetcher
     honest = device.node.world.provider

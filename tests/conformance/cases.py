@@ -38,7 +38,7 @@ async def fetch_tiles(provider, squares, selection=()):
         except TooLarge:
             waiting += square.children()
             continue
-        assert not fetched.left_out
+        assert not fetched.parse().left_out
         for tile in cut(fetched.features, square):
             parts.update((digest(part), part) for part in tile.parts)
             tiles.append(HeldTile(tile.square, len(tiles), tuple(map(digest, tile.parts))))

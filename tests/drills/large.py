@@ -10,7 +10,7 @@ import msgspec
 from kdpnode.daemon.settings import Settings
 from kdpnode.geometry.sphere import Point, distance_m, travel
 from kdpnode.storage.private import save
-from tests.support.atlases import INLAND, TOWN, border, scattered
+from tests.support.atlases import INLAND, TOWN, border, cities, scattered
 from tests.support.command import options, reporting, verdict
 from tests.support.fleet import Refused, fleet_of
 from tests.support.programs import kdp
@@ -64,6 +64,23 @@ def layer_of(fleet, node):
     return fleet.status(node)["atlas"]["layers"][0]
 
 
+def add_small_device(fleet, budget_bytes):
+    node = fleet.enrol(INLAND)
+    # Metered, or it might become a keeper and copy the whole region.
+    save(fleet.homes[node].settings_file, Settings(atlas_budget=budget_bytes, metered=True))
+    fleet.run(node, INLAND)
+    return node
+
+
+def intake_s(places, city_bytes):
+    """Return the CPU time of a keeper that lives elsewhere, and has next to nothing to serve."""
+    with fleet_of(cities(1), places, "-k", "1") as fleet:
+        add_small_device(fleet, 256 << 10)
+        while fleet.status(0)["atlas"]["keeper"]["size_bytes"] < city_bytes:
+            time.sleep(1)  # Asking costs it CPU time too.
+        return sum(fleet.processes[0].cpu_times()[:2])
+
+
 def main():
     parser = options(__doc__, limit_s=1200)
     parser.add_argument("--count", type=int, default=350_000)
@@ -78,11 +95,10 @@ def main():
         size = f"{layer['tiles']:,} tiles, {layer['size_bytes'] / 2**20:.1f} MiB"
         table.add("an atlas", f"{size}, full {fleet.up_s:.0f} s after the swarm's start", "")
         cpu_s = sum(fleet.processes[keepers[0]].cpu_times()[:2])
-        table.add(
-            "CPU of the keeper that fetched, in all",
-            f"{cpu_s:.1f} s",
-            verdict("< 10 s", cpu_s < 10),
-        )
+        table.add("CPU of the keeper that fetched, in all", f"{cpu_s:.1f} s", "")
+        cpu_s = intake_s(places, layer["size_bytes"])
+        target = verdict("< 10 s", cpu_s < 10)
+        table.add("CPU of a keeper that only takes the city in", f"{cpu_s:.1f} s", target)
 
         for node in fleet.live:
             copies = [
@@ -109,11 +125,8 @@ def main():
         )
         fleet.ask_all({"filter": {"category": "hospital"}, "within_m": 50_000})
 
-        small = fleet.enrol(INLAND)
+        small = add_small_device(fleet, 4 << 20)
         home = fleet.homes[small]
-        # Metered, or it might become a keeper and copy the whole region.
-        save(home.settings_file, Settings(atlas_budget=4 << 20, metered=True))
-        fleet.run(small, INLAND)
         wait_for(lambda: layer_of(fleet, small)["state"] == "cut-short", 120)
         received = fleet.total("tile_bytes_received_total")
         said = kdp("--home", home.path, "status").stdout

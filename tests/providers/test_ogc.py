@@ -264,7 +264,7 @@ async def test_a_malformed_feature_is_left_out_and_named(mock, fault):
     assert [feature.properties for feature in fetched.features] == [
         {"a": None, "b": ": NaN,😀\ufffd"}
     ]
-    [line] = fetched.left_out
+    [line] = fetched.parse().left_out
     assert line.startswith("feature x: ") and "125" not in line
 
 
@@ -287,7 +287,8 @@ async def test_an_unchanged_box_is_not_sent_again(mock, headers, condition):
     mock.respond = respond
     first = await city(mock.url).fetch((), BOX)
     assert bool(first.validator) == bool(condition)
-    assert await city(mock.url).fetch((), BOX, first.validator) == (None if condition else first)
+    again = await city(mock.url).fetch((), BOX, first.validator)
+    assert (again and again.parse()) == (None if condition else first.parse())
 
 
 async def test_a_first_page_does_not_vouch_for_the_others(mock, cafes):

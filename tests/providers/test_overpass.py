@@ -143,7 +143,9 @@ async def test_a_malformed_element_is_left_out_and_named(mock, osm):
     mock.script({"elements": [*bad, element("node", lat=1, lon=1)]})
     fetched = await osm.fetch(WANTED, BOX)
     assert [feature.id for feature in fetched.features] == ["n1"]
-    assert [line.split(":")[0] for line in fetched.left_out] == [f"feature {n}" for n in (7, 8, 1)]
+    assert [line.split(":")[0] for line in fetched.parse().left_out] == [
+        f"feature {n}" for n in (7, 8, 1)
+    ]
 
 
 TURNED_OFF = status(

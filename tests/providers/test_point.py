@@ -83,7 +83,8 @@ async def test_met_norway_gets_a_contact_and_conditional_requests():
         assert first.fresh_s == EXPIRES_S
         assert await provider(mock.url).fetch((), TWO, first.validator) is None
         half_known = first.validator.split("\n")[0] + "\n"
-        assert await provider(mock.url).fetch((), TWO, half_known) == first
+        again = await provider(mock.url).fetch((), TWO, half_known)
+        assert (again.features, again.validator) == (first.features, first.validator)
 
 
 async def test_any_template_works_and_a_bare_nan_is_null(mock, any_service):

@@ -27,7 +27,7 @@ from kdpnode.identity.revocations import KnownCharters
 from kdpnode.node.memory import Memory
 from kdpnode.node.node import Node
 from kdpnode.node.world import World
-from kdpnode.providers.provider import Fetched
+from kdpnode.providers.provider import Fetched, Places
 from kdpnode.storage.folder import MemoryFolder
 from kdpnode.transport.sockets import SocketTransport, listen_on
 from kdpnode.wire.limits import PROTOCOL_VERSION
@@ -154,7 +154,7 @@ class Network:
 
     async def fetch(self, selection, box, validator=None):
         await self.provider_open.wait()
-        return Fetched([CAFE] if touches(CAFE.geometry, box) else [])
+        return Fetched(lambda: Places([CAFE] if touches(CAFE.geometry, box) else []))
 
     async def start(self, *, knows=None, **options):
         identity = self.identity(peers=[knows.peers.contact.address] if knows else [], **options)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from kdpnode.files.city import make_city
 from kdpnode.geometry.features import Feature, Selection
 from kdpnode.geometry.sphere import Box, Point
-from kdpnode.providers.provider import Fetched
+from kdpnode.providers.provider import Fetched, Places
 from kdpnode.sim.service import Capacity, Request, Service
 
 CATEGORY = "pharmacy"
@@ -38,4 +38,5 @@ class LinkingService(Service):
         fetched = await super().serve(sender, rest, box)
         assert fetched is not None  # No validator was sent.
         marked = {SESSION: session}
-        return Fetched([replace(f, properties=f.properties | marked) for f in fetched.features])
+        found = [replace(f, properties=f.properties | marked) for f in fetched.features]
+        return Fetched(lambda: Places(found))
