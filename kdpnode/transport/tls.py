@@ -16,7 +16,7 @@ from kdpnode.tasks import Alarm
 from kdpnode.transport.channel import Unreachable
 from kdpnode.transport.limits import MAX_UNSENT_BYTES
 
-_CHUNK_BYTES = 96 << 10  # Bounds OpenSSL's buffers, which grow and never shrink.
+_CHUNK_BYTES = 32 << 10  # Bounds OpenSSL's buffers, which grow and never shrink.
 _RECORD_BYTES = 16 << 10
 _NO_AUTO_CHAIN = 0x8  # SSL_MODE_NO_AUTO_CHAIN: every peer has the network's certificate already.
 
