@@ -104,7 +104,7 @@ class Follower:
         try:
             reply = await self._ask_head(view, request)
         finally:
-            state.updating = False
+            state.end_update()
         await checkpoint_if_cancelled()
         latest = state.view
         assert latest is not None  # Losing the view cancels the step.

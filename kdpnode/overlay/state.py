@@ -127,8 +127,17 @@ class RingState:
         self.hints = [contact for pointer in pointers if pointer for contact in pointer.contacts]
         self._announce(before)
 
-    def _announce(self, before: View | None) -> None:
+    def end_update(self) -> None:
+        """The head's new view may have come before its reply, so no other wakes those who wait."""
+        if self.updating:
+            self.updating = False
+            self._wake()
+
+    def _wake(self) -> None:
         self.changed.set()
         self.changed = trio.Event()
+
+    def _announce(self, before: View | None) -> None:
+        self._wake()
         for callback in self.on_change:
             callback(before)

@@ -14,7 +14,7 @@ class AddressBook:
     """Seeds, a sample of the peers seen in rosters, and those that may be in another ring.
 
     A peer is *suspected* from the moment it cannot be reached, or the node starts, until it is seen
-    to be in this node's rings. Doubted peers are retried for as long as the node runs, since a
+    to be in this node's rings. Suspected peers are retried for as long as the node runs, since a
     partition can outlast any timeout.
     """
 

@@ -17,7 +17,7 @@ MAX_SPLICES = 1024
 MAX_SPLICES_PER_PEER = 256
 
 MAX_SERVING = 256  # Requests in flight on one link.
-REQUESTS_PER_S = 4000.0  # On one link. A relay's link to its head carries a whole cohort's.
+REQUESTS_PER_S = 4000.0  # On one link. A head's link to a keeper carries a whole cohort's.
 REQUEST_BURST = 4000.0
 CONGESTED_BYTES = 24 << 20  # With this much queued, a refusal goes in place of any reply.
 MAX_UNSENT_BYTES = 48 << 20  # A peer that lets this much queue up is dropped.

@@ -3,6 +3,7 @@
 import pytest
 import trio
 
+from kdpnode.geometry.sphere import travel
 from kdpnode.overlay.keys import roundness, to_key
 from kdpnode.sim.simulation import Setup, simulate
 from kdpnode.wire.limits import SUCCESSORS
@@ -48,6 +49,17 @@ async def test_cohorts_nest_and_merge_back_across_their_least_round_boundary():
 
         kept = {start for start, _ in before} & {c.start for c in clusters(sim, "cohort")}
         assert {start for start, _ in before} - kept == {min(small.start, small.end, key=roundness)}
+
+
+@on_virtual_time
+async def test_whoever_waits_for_a_move_is_woken_as_soon_as_the_head_has_it():
+    async with network(10, alpha=6) as sim:  # One place cluster, in which a mover changes seats.
+        for device in sim.devices * 3:
+            device.node.move(travel(device.node.where(), 1, 8000))
+            with trio.fail_after(3):
+                for state in (each.state for each in device.node.rings):
+                    while not state.current:
+                        await state.changed.wait()
 
 
 @on_virtual_time
