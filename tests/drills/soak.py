@@ -2,11 +2,12 @@
 
 Half of the nodes are never restarted, and the figures are their median (largest). Memory is
 anonymous and resident, so a page counts the same before and after a fork has copied it. Growth is
-that from the middle third of the run to the last. A first turn as head or keeper adds memory once,
-so each node is judged among those with the same past roles, unless it gained one in that time.
+that from the middle third of the run to the last.
 
-A node that moves opens more of its tiles, and so fills the bounded caches of its searches. With
-`--warm` they start full, so that what still grows is a leak.
+A first turn as head or keeper adds memory once, so each node's is judged among those with the same
+past roles, unless it gained one in that time. Each node first searches its whole atlas, which fills
+the bounded caches that its moves would fill bit by bit. Descriptors go up while a node is a head
+and down again after, so they are judged by whether it is one at that moment.
 """
 
 import signal
@@ -14,6 +15,7 @@ import time
 from collections import Counter
 from itertools import compress
 from statistics import mean, median
+from typing import NamedTuple
 
 from tests.support import stories
 from tests.support.command import MIB, options, reporting, verdict
@@ -23,10 +25,18 @@ QUERIES = [PHARMACIES, RESTAURANTS, {"filter": {"category": "hospital"}, "neares
 SAMPLES = 12
 MOST_DOWN = 0.1
 BY_HAND = 0.1  # The share of restarts that use `kdp run`, which costs far more CPU than a fork.
-# What each may grow by.
-GAUGES = {"MiB": 0.01, "descriptors": 0.1}
+MEMORY_GROWTH, DESCRIPTOR_GROWTH = 0.01, 0.1  # The most that is allowed.
 ROLES = "cohort heads", "place heads", "keepers"
 KEEPER_SHARE = 0.1  # Of the stops, those aimed at a keeper.
+
+
+class Sample(NamedTuple):
+    """One value for each steady node."""
+
+    mib: list[float]
+    descriptors: list[int]
+    is_head: list[bool]
+    past_roles: list[tuple[str, ...]]
 
 
 class Soak:
@@ -76,30 +86,45 @@ class Soak:
             event()
             time.sleep(self.random.expovariate(sum(rates.values())))
 
-    def gauges(self):
-        processes = [self.fleet.processes[node] for node in self.steady]
-        return [
-            [(info.rss - info.shared) / MIB for info in (p.memory_info() for p in processes)],
-            [process.num_fds() for process in processes],
-        ]
-
-    def roles(self):
-        """Return for each steady node the roles that it has had."""
-        found = []
+    def sample(self):
+        rows = []
         for node in self.steady:
-            log = self.fleet.homes[node].log.read_text()
-            if self.fleet.status(node)["atlas"]["keeper"]["tiles"]:
+            process, status = self.fleet.processes[node], self.fleet.status(node)
+            info, log = process.memory_info(), self.fleet.homes[node].log.read_text()
+            if status["atlas"]["keeper"]["tiles"]:
                 self._kept.add(node)
             had = "cohort: head of" in log, "place: head of" in log, node in self._kept
-            found.append(tuple(compress(ROLES, had)))
-        return found
+            is_head = any(ring["head"] == status["id"] for ring in status["rings"].values())
+            mib = (info.rss - info.shared) / MIB
+            rows.append((mib, process.num_fds(), is_head, tuple(compress(ROLES, had))))
+        return Sample(*zip(*rows, strict=True))
 
 
-def growth(samples, gauge, nodes):
-    """Return the nodes' median growth from the middle third of the samples to the last."""
+def judge_growth(samples, table):
+    def judged(growth, most):
+        return f"{growth:+.1%}", verdict(f"≤ {most:.0%}", growth <= most)
+
     third = len(samples) // 3
-    series = ([sample[gauge][node] for sample in samples] for node in nodes)
-    return median(mean(each[-third:]) / mean(each[third:-third]) - 1 for each in series)
+    middle, last = samples[third:-third], samples[-third:]
+    careers = list(zip(samples[third - 1].past_roles, last[-1].past_roles, strict=True))
+    for held in sorted({before for before, after in careers if before == after}):
+        nodes = [node for node, career in enumerate(careers) if career == (held, held)]
+        ratios = (mean(s.mib[n] for s in last) / mean(s.mib[n] for s in middle) for n in nodes)
+        growth, note = judged(median(ratios) - 1, MEMORY_GROWTH)
+        name = " and ".join(held) or "plain members"
+        table.add("growth", growth, "", f"{len(nodes)} that had been {name}; {note}")
+    for name, heads in ("heads", True), ("others", False):
+        before, after = (
+            mean(
+                count
+                for sample in part
+                for count, is_head in zip(sample.descriptors, sample.is_head, strict=True)
+                if is_head == heads
+            )
+            for part in (middle, last)
+        )
+        growth, note = judged(after / before - 1, DESCRIPTOR_GROWTH)
+        table.add("growth", "", growth, f"{name}; {note}")
 
 
 def main():
@@ -109,39 +134,28 @@ def main():
     parser.add_argument("--queries", type=float, default=4, help="a second")
     parser.add_argument("--moves", type=float, default=2, help="a second")
     parser.add_argument("--churn", type=float, default=0.4, help="stops and restarts a second")
-    parser.add_argument("--warm", action="store_true", help="search the whole atlas first")
     args = parser.parse_args()
     args.limit_s = args.limit_s or round(60 * args.minutes + 600)
     with (
-        reporting(args, "minute", *GAUGES, "note") as (scene, table),
+        reporting(args, "minute", "MiB", "descriptors", "note") as (scene, table),
         fleet_of(scene.homes(args.nodes), scene.places) as fleet,
     ):
-        soak, samples, roles, began = Soak(fleet, scene), [], [], time.monotonic()
+        soak, samples, began = Soak(fleet, scene), [], time.monotonic()
         rates = {soak.query: args.queries, soak.move: args.moves, soak.churn: args.churn}
         for query in QUERIES:
             fleet.ask_all(query)
-            if args.warm:
-                fleet.ask_all({"filter": query["filter"], "within_m": 50_000})
+            fleet.ask_all({"filter": query["filter"], "within_m": 50_000})
         for _ in range(SAMPLES):
             soak.run_for(60 * args.minutes / SAMPLES, rates)
-            gauges = soak.gauges()
-            samples.append(gauges)
-            roles.append(soak.roles())
+            samples.append(sample := soak.sample())
+            gauges = sample.mib, sample.descriptors
             figures = [f"{median(values):.2f} ({max(values):.0f})" for values in gauges]
             table.add(f"{(time.monotonic() - began) / 60:.1f}", *figures, "")
         fleet.settle()
         fleet.ask_all()
         stories.check_no_position_leaks(fleet)
 
-        bars = f"≤ {', '.join(f'{most:.0%}' for most in GAUGES.values())}"
-        careers = list(zip(roles[SAMPLES // 3 - 1], roles[-1], strict=True))
-        for held in sorted(set(roles[-1])):
-            name = " and ".join(held) or "plain members"
-            if nodes := [node for node, career in enumerate(careers) if career == (held, held)]:
-                growths = [growth(samples, gauge, nodes) for gauge in range(len(GAUGES))]
-                met = all(g <= most for g, most in zip(growths, GAUGES.values(), strict=True))
-                note = f"{len(nodes)} {name}; {verdict(bars, met)}"
-                table.add("growth", *(f"{each:+.1%}" for each in growths), note)
+        judge_growth(samples, table)
         events = ", ".join(f"{count:,} {name}" for name, count in sorted(soak.counts.items()))
         refused = sum(count for name, count in soak.counts.items() if "refusals" in name)
         target = verdict("under 1% refused", refused < 0.01 * soak.counts["exact answers"])
