@@ -8,7 +8,6 @@ a change of address looks like from inside.
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import islice
 from typing import NoReturn
 
 import trio
@@ -20,15 +19,8 @@ from kdpnode.tasks import Alarm, backoff, first_answer, gather
 from kdpnode.transport.channel import CallFailed, Channel, Declined, Unreachable
 from kdpnode.transport.link import Link
 from kdpnode.transport.peers import Peers, Transport
-from kdpnode.wire.limits import SPARE_FORWARDERS
-from kdpnode.wire.links import (
-    Contact,
-    DialBack,
-    DialledBack,
-    FindForwarders,
-    Forwarders,
-    Heartbeat,
-)
+from kdpnode.transport.spares import SpareForwarders
+from kdpnode.wire.links import Contact, DialBack, DialledBack, FindForwarders, Heartbeat
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +41,11 @@ class Reachability:
         self._dialled = dialled
         self._port = port
         self._witness: Link | None = None
-        self._reachable: dict[bytes, Contact] = {}  # Its witness, and those that it dialled back.
+        self._spares = SpareForwarders(peers)
         self._discovering = False
         self._first_try_done = trio.Event()
         self._alarm = Alarm()
         peers.handle(DialBack, self._on_dial_back)
-        peers.handle(FindForwarders, self._on_find_forwarders)
         peers.on_lost.append(self._on_lost)
 
     async def run(self, *, task_status: trio.TaskStatus[None]) -> None:
@@ -103,7 +94,7 @@ class Reachability:
             with suppress(CallFailed):
                 await self._ask(witness)
                 self._peers.book.remember([witness])
-                self._reachable[witness.id] = witness
+                self._spares.add(witness)
                 return witness
         return None
 
@@ -127,23 +118,11 @@ class Reachability:
                     break
                 while trio.current_time() < recheck_at:
                     await self._alarm.wait(KEEPALIVE_S)
-                    await self._keep_alive(link)
+                    await link.call(Heartbeat())
                 await self._ask(witness)
         self._witness = None
 
-    async def _keep_alive(self, link: Link) -> None:
-        """Rosters show few addresses, so a node may learn of no other reachable peer from them."""
-        reply = await link.call(FindForwarders() if self._peers.contact.forwarder else Heartbeat())
-        if isinstance(reply, Forwarders):
-            self._peers.book.remember(reply.contacts)
-
-    def _on_find_forwarders(self, sender: Credential, _: FindForwarders) -> Forwarders:
-        """Name those of longest standing, so that asking often shows no more addresses."""
-        others = (contact for peer, contact in self._reachable.items() if peer != sender.id)
-        return Forwarders(tuple(islice(others, SPARE_FORWARDERS)))
-
     def _on_lost(self, peer: bytes) -> None:
-        self._reachable.pop(peer, None)
         if self._witness:  # Any link may have been lost to a move, or with the forwarder.
             self._alarm.ring()
 
@@ -157,6 +136,7 @@ class Reachability:
             self._move_to(seen.address)
         else:
             self._move_to(witness.address, witness.id)
+            self._peers.notify_if_linked(witness.id, FindForwarders())
 
     def _move_to(self, address: str, forwarder: bytes | None = None) -> None:
         contact = Contact(self._peers.me.id, address, forwarder)
@@ -188,9 +168,9 @@ class Reachability:
             self._peers, self._transport, Contact(sender.id, address)
         )
         if reached:
-            self._reachable[sender.id] = Contact(sender.id, address)
+            self._spares.add(Contact(sender.id, address))
         else:
-            self._reachable.pop(sender.id, None)
+            self._spares.discard(sender.id)
         return DialledBack(address, reached)
 
 

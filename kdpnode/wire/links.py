@@ -78,7 +78,7 @@ class DialledBack(Message, frozen=True):
 
 
 class FindForwarders(Message, frozen=True):
-    """Asks the sender's forwarder who else could be one. It keeps their link alive too."""
+    """Asks the sender's forwarder who else could be one, now and whenever that changes."""
 
 
 class Forwarders(Message, frozen=True):

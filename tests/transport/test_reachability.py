@@ -57,8 +57,7 @@ async def test_a_node_finds_another_forwarder_when_its_own_dies():
 
 
 @pytest.mark.parametrize("came_first", [True, False])
-async def test_a_node_learns_from_its_forwarder_who_else_could_be_one(monkeypatch, came_first):
-    monkeypatch.setattr(reachability, "KEEPALIVE_S", 0.02)
+async def test_a_node_learns_from_its_forwarder_who_else_could_be_one(came_first):
     async with open_loopback() as net:
         first = await net.start()
         second = await net.start(first)
@@ -69,6 +68,17 @@ async def test_a_node_learns_from_its_forwarder_who_else_could_be_one(monkeypatc
         net.stop(forwarder)
 
         await until(lambda: hidden.contact.forwarder == spare.me.id)
+
+
+async def test_a_node_hears_at_once_of_a_reachable_peer_that_comes_later():
+    async with open_loopback() as net:
+        first = await net.start()
+        hidden = await net.start_hidden(first)
+        await hidden.call(first.contact, Heartbeat(), Ok)
+
+        later = await net.start(first)
+
+        await until(lambda: later.contact in hidden.book.everyone())
 
 
 async def test_a_node_drops_its_forwarder_once_its_port_is_opened(monkeypatch):
