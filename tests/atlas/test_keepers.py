@@ -6,13 +6,15 @@ import pytest
 import trio
 
 from kdpnode.atlas.keeper import kept_layer
+from kdpnode.atlas.layers import region_key
 from kdpnode.errors import KdpError
-from kdpnode.geometry.grid import gap_m
+from kdpnode.geometry.grid import Square, gap_m
 from kdpnode.geometry.sphere import travel
 from kdpnode.identity.layers import Layer
 from kdpnode.schema import Query
 from kdpnode.sim.service import NAME, Capacity
 from kdpnode.storage.folder import MemoryFolder
+from kdpnode.wire.limits import REGION_LEVEL
 from tests.support.atlases import (
     INLAND,
     TOWN,
@@ -26,7 +28,7 @@ from tests.support.atlases import (
     scattered,
     states,
 )
-from tests.support.simulated import ask, head, members, network, on_virtual_time, until
+from tests.support.simulated import ask, head, members, network, on_virtual_time, ring, until, view
 
 IN_TOWN = {"places": TOWN.places}
 
@@ -178,6 +180,25 @@ async def test_a_keeper_that_cannot_reach_the_provider_passes_its_turn_on():
         for device in sim.devices:
             device.node.move(INLAND)
         assert await filled(sim, within_s=200, step_s=2) > 120
+
+
+@on_virtual_time
+async def test_a_new_region_does_not_wait_for_a_frozen_keeper_to_be_dropped():
+    far = cities(1)[0]
+    async with network([INLAND] * 22, seed=1, setup={"places": scattered(far, 30, 3000)}) as sim:
+        await filled(sim)
+        key = region_key(sim.charter, NAME, Square.at(far, REGION_LEVEL))
+        owner = head(sim, next(device for device in sim.devices if view(device).owns(key)))
+        first = sim.device(owner.node.cohort.shared.keepers_in(view(owner), key)[0].id)
+        mover = next(device for device in sim.devices if not view(device).owns(key))
+        assert first not in members(sim, owner)[:2]
+        await until(lambda: trio.current_time() < ring(first, "cohort")._follower._ping_sent_at + 1)
+        await trio.sleep(0.2)
+
+        sim.freeze(first)
+        mover.node.move(far)
+
+        await until(lambda: states(mover) == ["complete"], 15)
 
 
 @on_virtual_time

@@ -109,11 +109,10 @@ class Refresher:
     def _wait(self, keepers: list[bytes]) -> float:
         """Take the turn if its holder has gone, or has left due work undone for too long."""
         turn = self._region.turn
-        heard = turn is not None and turn.holder in self._heard()
         # A new keeper, in a cohort that has just changed, may yet be handed the tiles.
         handed_by = min(self._began_at, self._context.cohort.state.resized_at) + HANDOVER_S
         since = max(self._due_since, self._region.progress_at, handed_by)
-        left_s = since + patience_s(turn, keepers, self._me, heard=heard) - trio.current_time()
+        left_s = since + patience_s(turn, keepers, self._me, self._heard()) - trio.current_time()
         if left_s > 0:
             return max(left_s, 0.01)
         self._hand_turn(self._me)

@@ -46,14 +46,17 @@ def jobs(
         yield from within(square, None)
 
 
-def patience_s(turn: Turn | None, keepers: Sequence[bytes], me: bytes, *, heard: bool) -> float:
+def patience_s(
+    turn: Turn | None, keepers: Sequence[bytes], me: bytes, heard: Container[bytes]
+) -> float:
     """Return how long due work may wait before this keeper takes the turn.
 
-    `heard` says that the holder is in touch. It may then be waiting for a slow provider.
+    `heard` are those in touch. A holder among them may be waiting for a slow provider.
     """
+    ahead_s = 10.0 * sum(peer in heard for peer in keepers[: keepers.index(me)])
     if turn is None or turn.holder not in keepers:
-        return 10.0 * keepers.index(me)
-    return (3000.0 if heard else 120.0) + 10.0 * keepers.index(me)
+        return ahead_s
+    return ahead_s + (3000.0 if turn.holder in heard else 120.0)
 
 
 def next_holder(keepers: Sequence[bytes], me: bytes, heard: Container[bytes]) -> bytes | None:
