@@ -6,6 +6,7 @@ import os
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from kdpnode.errors import KdpError
 from kdpnode.storage.home import Home
@@ -50,11 +51,25 @@ def without_collections() -> Iterator[None]:
 
 def return_freed_memory() -> None:
     """Keep glibc from holding a heap for each thread, and large buffers once they are freed."""
+    _call_glibc("mallopt", _M_ARENA_MAX, 1)
+    _call_glibc("mallopt", _M_MMAP_THRESHOLD, 128 << 10)  # Its default, which would otherwise grow.
+
+
+def trim_heap() -> None:
+    """Give back the free pages inside the heap, which a turn as head or a large search leaves."""
+    _call_glibc("malloc_trim", 0)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    if function := getattr(_c_library(), name, None):
+        function(*arguments)
+
+
+@cache
+def _c_library() -> object:
     import ctypes
 
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 1)
-        mallopt(_M_MMAP_THRESHOLD, 128 << 10)  # Its default, which would otherwise grow.
+    return ctypes.CDLL(None)
 
 
 def raise_descriptor_limit() -> None:

@@ -10,6 +10,7 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
+from typing import NoReturn
 
 import trio
 from msgspec.structs import replace
@@ -23,7 +24,13 @@ from kdpnode.api.phone import phone_routes
 from kdpnode.api.routes import routes_for
 from kdpnode.api.unix import listen_on_path
 from kdpnode.daemon.feed import feed_positions
-from kdpnode.daemon.process import hold_lock, raise_descriptor_limit, return_freed_memory, ungrouped
+from kdpnode.daemon.process import (
+    hold_lock,
+    raise_descriptor_limit,
+    return_freed_memory,
+    trim_heap,
+    ungrouped,
+)
 from kdpnode.daemon.settings import Settings, load_settings
 from kdpnode.geometry.sphere import Point
 from kdpnode.node.clock import SuspendAwareClock
@@ -32,6 +39,8 @@ from kdpnode.storage.home import Home
 from kdpnode.storage.private import save
 
 log = logging.getLogger(__name__)
+
+TRIM_S = 60.0
 
 # httpx does without its own command line, which costs a head 3 MiB wherever rich is installed.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
@@ -66,8 +75,15 @@ async def _run_until_signal(
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_cancel_on_signal, signals, nursery.cancel_scope)
+            nursery.start_soon(_keep_heap_trimmed)
             await _run(home, settings, position, on_started)
         log.info("stopped")
+
+
+async def _keep_heap_trimmed() -> NoReturn:
+    while True:
+        await trio.sleep(TRIM_S)
+        trim_heap()
 
 
 async def _cancel_on_signal(signals: AsyncIterator[int], scope: trio.CancelScope) -> None:
