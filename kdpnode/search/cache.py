@@ -9,10 +9,10 @@ from kdpnode.tiles.lines import stubs_of
 from kdpnode.tiles.part import Columns, unpack
 from kdpnode.tiles.shelf import Shelf
 
-COLUMNS_BYTES = 8 << 20
+COLUMNS_BYTES = 10 << 20
 LASTING_BYTES = 22 << 20  # Enough to search 350,000 places by name.
 TEXT_BYTES = 512 << 10
-RESULTS_BYTES = 6 << 20
+RESULTS_BYTES = 12 << 20
 POOLS_BYTES = 512 << 10
 
 
