@@ -94,11 +94,11 @@ def main():
         layer, keepers = layer_of(fleet, 0), fleet.keepers()
         size = f"{layer['tiles']:,} tiles, {layer['size_bytes'] / 2**20:.1f} MiB"
         table.add("an atlas", f"{size}, full {fleet.up_s:.0f} s after the swarm's start", "")
-        cpu_s = sum(fleet.processes[keepers[0]].cpu_times()[:2])
-        table.add("CPU of the keeper that fetched, in all", f"{cpu_s:.1f} s", "")
-        cpu_s = intake_s(places, layer["size_bytes"])
-        target = verdict("< 10 s", cpu_s < 10)
-        table.add("CPU of a keeper that only takes the city in", f"{cpu_s:.1f} s", target)
+        for whose, cpu_s in {
+            "the keeper that fetched, in all": sum(fleet.processes[keepers[0]].cpu_times()[:2]),
+            "a keeper that only takes the city in": intake_s(places, layer["size_bytes"]),
+        }.items():
+            table.add(f"CPU of {whose}", f"{cpu_s:.1f} s", verdict("< 10 s", cpu_s < 10))
 
         for node in fleet.live:
             copies = [
