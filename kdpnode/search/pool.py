@@ -97,11 +97,12 @@ class Pool:
         if found_empty:
             unmatched = unmatched.union(found_empty)
             cache.results.put(selector, unmatched, 64 * len(unmatched))
+        discs = [each.discs for each in matches]
         found = _Gathered(
             matched,
             matches,
             [0, *accumulate([len(each.rows) for each in matches])],
-            np.concatenate([_NO_DISCS, *[each.discs for each in matches]], axis=1),
+            discs[0] if len(discs) == 1 else np.concatenate([_NO_DISCS, *discs], axis=1),
             any(each.has_shapes for each in matches),
             len({tile.fetched_at for tile in tiles if tile.parts}) > 1,
         )

@@ -5,10 +5,8 @@ from kdpnode.geometry.grid import Square
 from kdpnode.geometry.sphere import Point, distance_m, travel
 from kdpnode.schema import LayerRequest
 from kdpnode.wire.tiles import GetFromPlaceHead, GetThroughHead
-from tests.support.atlases import INLAND, default_layer, filled, scattered
+from tests.support.atlases import DENSE, INLAND, filled
 from tests.support.simulated import head, network, on_virtual_time, record_messages
-
-DENSE = {"setup": {"places": scattered(INLAND, 6000, 14_000)}, "standing": default_layer(600, 1000)}
 
 
 def test_no_anchor_on_earth_is_farther_from_its_centre_than_is_allowed_for():

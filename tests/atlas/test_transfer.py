@@ -10,10 +10,8 @@ from kdpnode.tiles.part import DamagedTile, digest
 from kdpnode.transport.channel import Declined
 from kdpnode.wire.limits import MAX_CHUNK_BYTES, REGION_LEVEL
 from kdpnode.wire.tiles import Chunk, GetFromPlaceHead, GetThroughHead, Span
-from tests.support.atlases import INLAND, default_layer, filled, scattered
+from tests.support.atlases import DENSE, INLAND, filled, scattered
 from tests.support.simulated import network, on_virtual_time, record_messages, until, view
-
-DENSE = {"setup": {"places": scattered(INLAND, 6000, 14_000)}, "standing": default_layer(600, 1000)}
 
 
 def tiles_of(device):

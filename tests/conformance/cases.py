@@ -38,8 +38,9 @@ async def fetch_tiles(provider, squares, selection=()):
         except TooLarge:
             waiting += square.children()
             continue
-        assert not fetched.parse().left_out
-        for tile in cut(fetched.features, square):
+        features, left_out = fetched.parse()
+        assert not left_out
+        for tile in cut(features, square):
             parts.update((digest(part), part) for part in tile.parts)
             tiles.append(HeldTile(tile.square, len(tiles), tuple(map(digest, tile.parts))))
     return TileSet(tiles, PartCache(parts.__getitem__))

@@ -41,6 +41,10 @@ def scattered(centre, count, spread_m, seed=0):
     ]
 
 
+# Options for a network whose atlases have many small tiles.
+DENSE = {"setup": {"places": scattered(INLAND, 6000, 14_000)}, "standing": default_layer(600, 1000)}
+
+
 def cities(count):
     """Return centres that are far enough apart to share no region."""
     return [Point(-40 + 12 * (n // 4) + 0.3, -150 + 70 * (n % 4) + 1.7 * n) for n in range(count)]
